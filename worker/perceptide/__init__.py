@@ -1,0 +1,1 @@
+"""Text classification that learns from every label."""

@@ -1,0 +1,1 @@
+"""Records, as they arrive, read as events."""

@@ -1,0 +1,54 @@
+"""What users can set, and the limits that they cannot. Importing this module is cheap."""
+
+from dataclasses import dataclass
+
+MEGABYTE = 1 << 20
+
+MAX_LABELS = 1024
+MAX_LABEL_BYTES = 256
+MAX_ID_BYTES = 1024
+MAX_RECORD_BYTES = MEGABYTE
+# An event's text, attributes (as JSON) and labels together. Escaped at worst sixfold, they still fit one
+# lesson under a broker's default limit of a megabyte.
+MAX_CONTENT_BYTES = 128 * 1024
+MAX_WEIGHT = 1e6
+MIN_MEMORY = MEGABYTE
+MAX_MEMORY = 64 * 1024 * MEGABYTE
+
+
+def fold_label(label: str) -> str:
+    """The form in which labels are compared."""
+    return label.strip().casefold()
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """Settings that shape a model. They are stored with it, and every worker of a group shares them."""
+
+    labels: tuple[str, ...] = ()
+    """The only labels allowed. Empty allows any, up to `MAX_LABELS`."""
+    multi_label: bool = False
+    balance: bool = False
+    memory: int = 512 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    """How records and files are read as events."""
+
+    format: str = "auto"
+    encoding: str = "utf-8"
+    text_field: str | None = None
+    label_field: str | None = None
+    id_field: str | None = None
+    keep: tuple[str, ...] = ()
+    emoticon_labels: bool = False
+
+
+@dataclass(frozen=True)
+class WindowSettings:
+    """How long events are remembered, for late labels and to recognise repeats."""
+
+    seconds: float = 3600
+    size: int = 100 * MEGABYTE
+    """Bytes for the whole input, shared equally among its partitions."""
