@@ -1,6 +1,7 @@
 """What users can set, and the limits that they cannot. Importing this module is cheap."""
 
 from dataclasses import dataclass
+from typing import Any
 
 MEGABYTE = 1 << 20
 
@@ -31,6 +32,15 @@ class ModelSettings:
     balance: bool = False
     memory: int = 512 * MEGABYTE
 
+    def __post_init__(self) -> None:
+        if not MIN_MEMORY <= self.memory <= MAX_MEMORY:
+            raise ValueError(f"memory must be from 1MB to 64GB, not {self.memory} bytes")
+        folded = {fold_label(label) for label in self.labels}
+        if "" in folded or len(folded) < len(self.labels):
+            raise ValueError("labels must not be empty, and must differ by more than letter case")
+        if len(folded) > MAX_LABELS or any(len(label.encode()) > MAX_LABEL_BYTES for label in self.labels):
+            raise ValueError(f"at most {MAX_LABELS} labels are allowed, of {MAX_LABEL_BYTES} bytes each")
+
 
 @dataclass(frozen=True)
 class InputSettings:
@@ -52,3 +62,16 @@ class WindowSettings:
     seconds: float = 3600
     size: int = 100 * MEGABYTE
     """Bytes for the whole input, shared equally among its partitions."""
+
+
+def settings_from_json(stored: dict[str, Any]) -> ModelSettings:
+    """The inverse of `dataclasses.asdict`. Raises ValueError for anything that it could not have given."""
+    match stored:
+        case {
+            "labels": list(labels) | tuple(labels),
+            "multi_label": bool(multi_label),
+            "balance": bool(balance),
+            "memory": int(memory),
+        } if all(isinstance(label, str) for label in labels):
+            return ModelSettings(tuple(labels), multi_label, balance, memory)
+    raise ValueError("the model's settings are malformed")
