@@ -1,0 +1,1 @@
+"""The worker on Kafka: its loop, the lessons log and the clients."""

@@ -1,0 +1,1 @@
+"""Two Kafka client libraries behind one narrow interface."""

@@ -1,0 +1,202 @@
+"""All that the worker asks of a Kafka client. Both adapters pass one contract suite against it.
+
+Errors are classed by remedy. Any method but `close` may raise either kind, and raises no other:
+
+- `Interrupted`: close the client, make a new one, and resume from what Kafka says was committed.
+- `PerceptideError`: trying again cannot help. Stop and tell the user.
+
+No call blocks for ever: without a timeout of its own it gives up after `DEADLINE`. An object serves one
+thread at a time, which need not be the thread that made it. `close` never raises, may be repeated, and
+returns within a few seconds even during an outage.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from perceptide.errors import PerceptideError
+from perceptide.events.columns import Records
+
+DEADLINE = 15.0
+SESSION_SECONDS = 10
+TRANSACTION_SECONDS = 10
+"""The broker aborts a transaction that stays open for longer."""
+
+Headers = list[tuple[str, bytes]]
+
+
+class Interrupted(Exception):
+    """An outage, a timeout or a lost place in the group. After a commit, the outcome is unknown."""
+
+
+class Displaced(Interrupted):
+    """Another consumer joined under this member id. If it keeps happening, a state folder was copied."""
+
+
+class Denied(PerceptideError):
+    """The broker's ACLs or policy forbid the call."""
+
+
+class OffsetGone(PerceptideError):
+    """The offset to be read lies outside the partition, which was trimmed or re-created."""
+
+
+class Rejected(PerceptideError):
+    """A topic will never take a record that was sent, because of its size, timestamp or missing key."""
+
+
+@dataclass
+class Fetched(Records):
+    """Consecutive records of one partition, never none."""
+
+    timestamps: Sequence[int] = ()
+    partition: int = 0
+    keys: Sequence[bytes | None] = ()
+    headers: Sequence[Headers | None] | None = None
+    """None when no record has any. A header with a null value comes with an empty one."""
+
+
+class Outgoing(NamedTuple):
+    """Records for one topic, as columns of equal length. A record needs a key or a value."""
+
+    topic: str
+    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None] | None = None
+    timestamps: Sequence[int] | None = None
+    """Now, where None or not positive."""
+    headers: Sequence[Headers | None] | None = None
+    partition: int | None = None
+    """None spreads by the key's murmur2 hash, as Java does. Naming one is faster, and keeps the order."""
+
+
+class Committed(NamedTuple):
+    offset: int
+    """The next one to read."""
+    metadata: str = ""
+
+
+class Polled(NamedTuple):
+    batches: list[Fetched]
+    """At most one for each partition."""
+    membership: object
+    """The group's generation when these were polled. Offsets sent with it fail once that has passed."""
+    assigned: list[int] | None = None
+    """Not None after a rebalance, the first included: the partitions now held, perhaps none. `batches` is
+    then empty and stays so until `GroupConsumer.start`. Whatever was polled before and is not committed
+    by now never will be."""
+
+
+class Span(NamedTuple):
+    start: int
+    stable: int
+    """Where the oldest open transaction begins, or else `end`. Read-committed readers stop here."""
+    end: int
+
+
+class Topic(NamedTuple):
+    partitions: int
+    id: str | None
+    """Changes when the topic is re-created. Both clients spell it alike. None on brokers before 2.8."""
+
+
+class GroupConsumer(Protocol):
+    """A static member of a group, on one topic. It reads committed records, and never commits or resets."""
+
+    def poll(self, timeout: float, limit: int) -> Polled:
+        """Up to `limit` records, as soon as there are any. Raises OffsetGone.
+
+        An outage may look like silence. While the group rebalances it may block past `timeout`.
+        """
+
+    def committed(self, partitions: Sequence[int]) -> dict[int, Committed]:
+        """The group's offsets, where it has any. Waits for open transactions that hold some."""
+
+    def start(self, offsets: Mapping[int, int]) -> None:
+        """Read from these offsets. Call it once after each rebalance, for all assigned partitions."""
+
+    def positions(self) -> dict[int, int]:
+        """The next offset of each started partition, past commit markers and aborted records. No I/O."""
+
+    def lag(self) -> int:
+        """Offsets between the positions and the ends last heard of. No I/O."""
+
+    def close(self) -> None:
+        """The member keeps its partitions for `SESSION_SECONDS`, so a restart disturbs nobody."""
+
+
+class Reader(Protocol):
+    """Reads chosen partitions of one topic, outside any group."""
+
+    def start(self, offsets: Mapping[int, int]) -> None:
+        """Read these partitions from these offsets, and no others. May be called again."""
+
+    def poll(self, timeout: float, limit: int) -> list[Fetched]:
+        """As `GroupConsumer.poll`. Positions may move although nothing is returned."""
+
+    def positions(self) -> dict[int, int]:
+        """As `GroupConsumer.positions`. A partition is drained once this reaches `Span.stable`."""
+
+    def lag(self) -> int:
+        """As `GroupConsumer.lag`."""
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    """Idempotent, with all replicas acknowledging. After any error it is good only for closing."""
+
+    def send(self, records: Outgoing) -> None:
+        """Queue the records. The caller bounds the queue, by flushing or committing every few megabytes."""
+
+    def flush(self) -> None:
+        """Return once the broker has every record sent, or raise. Raises Rejected."""
+
+    def close(self) -> None:
+        """Drops what was not flushed. An open transaction is left to the next producer or the timeout."""
+
+
+class TransactionalProducer(Producer, Protocol):
+    """Making one fences every earlier producer with its id, and settles the transaction that it left."""
+
+    def begin(self) -> None: ...
+
+    def send_offsets(self, topic: str, offsets: Mapping[int, Committed], membership: object) -> None:
+        """Flush, then add the group's offsets. This is the step that fences a member that was evicted."""
+
+    def commit(self) -> None:
+        """Flush, then commit."""
+
+
+class Admin(Protocol):
+    def topic(self, name: str) -> Topic | None:
+        """None if there is no such topic. Never creates it."""
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> bool:
+        """Create it with the broker's replication factor and wait for it. False if it already exists."""
+
+    def config(self, topic: str) -> dict[str, str]:
+        """Every setting, such as `retention.ms` and `max.message.bytes`. Empty if ACLs hide them."""
+
+    def span(self, topic: str, partition: int) -> Span: ...
+
+    def offset_at(self, topic: str, partition: int, timestamp: int) -> int | None:
+        """The first offset stamped at or after that millisecond, if any."""
+
+    def delete_records(self, topic: str, partition: int, before: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Clients(Protocol):
+    """Makes clients for one cluster. Any thread may call it."""
+
+    def admin(self) -> Admin: ...
+
+    def consumer(self, topic: str, group: str, member: str) -> GroupConsumer: ...
+
+    def reader(self, topic: str, group: str, *, committed: bool = True) -> Reader:
+        """`group` is neither joined nor changed, but librdkafka needs one that the ACLs allow."""
+
+    def producer(self) -> Producer: ...
+
+    def transactional_producer(self, transactional_id: str) -> TransactionalProducer: ...
