@@ -1,0 +1,1 @@
+"""The command line: one module for each command, which imports heavy things only when it runs."""

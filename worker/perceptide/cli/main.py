@@ -1,0 +1,89 @@
+"""The `perceptide` command: finds sub-commands, and turns failures into messages and exit codes."""
+
+import errno
+import functools
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from perceptide.cli.config import config_option, environment_name
+from perceptide.cli.logs import configure_logs, log_options
+from perceptide.cli.terminal import printable
+from perceptide.errors import PerceptideError
+
+COMMANDS = ("demo", "run", "pipe", "evaluate", "predict", "inspect", "publish", "feed", "tail", "broker")
+
+
+@functools.cache
+def load_command(name: str) -> click.Command:
+    """The command in `cli/<name>.py`, with the options and sources of settings that all commands share."""
+    command: click.Command = import_module(f"perceptide.cli.{name}").command
+    work = command.callback
+    assert work is not None
+
+    def run(log_format: str, log_level: str, **arguments: Any) -> None:
+        configure_logs(log_format, log_level)
+        work(**arguments)
+
+    command.name = name
+    command.callback = run
+    command.params += [config_option(), *log_options()]
+    for option in command.params:
+        if isinstance(option, click.Option):
+            option.envvar = environment_name(option)
+    return command
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return load_command(cmd_name) if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Shared options given before the command's name count as given right after it."""
+        name, command, rest = super().resolve_command(ctx, args)
+        shared = [
+            f"{option.opts[0]}={ctx.params[option.name]}"
+            for option in self.params
+            if option.name and ctx.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
+        ]
+        return name, command, shared + rest
+
+    def invoke(self, ctx: click.Context) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except PerceptideError as error:
+            raise _failure(str(error)) from error
+        except MemoryError as error:
+            raise _failure("Out of memory. A smaller --memory or --window-size needs less.") from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # Click ends quietly when the reader has gone.
+            place = f"{error.filename}: " if error.filename else ""
+            raise _failure(f"{place}{error.strerror or error}") from error
+
+
+def _failure(message: str) -> click.ClickException:
+    return click.ClickException("\n".join(map(printable, message.split("\n"))))
+
+
+@click.group(
+    cls=Commands,
+    params=[click.Option(["--config"], metavar="FILE", help="A TOML file of options."), *log_options()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="A flag such as --text-field beats PERCEPTIDE_TEXT_FIELD in the environment, "
+    "which beats text-field in the --config file.",
+)
+@click.version_option(package_name="perceptide", message="perceptide %(version)s")
+def main(**shared: str) -> None:
+    """Classify a stream of text, and learn from every label as it arrives."""

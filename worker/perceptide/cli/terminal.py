@@ -1,0 +1,15 @@
+"""Users' text, made safe to show on a terminal."""
+
+import re
+
+# Control characters, line and paragraph separators, marks that reorder a line, and lone surrogates.
+# Joiners and variation selectors stay, because emoji and several scripts are written with them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""`text` on one line, with whatever a terminal would obey spelled out, as in `\x1b`.
+
+    With rich, wrap the result in `rich.text.Text`, so that it is not read as markup.
+    """
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

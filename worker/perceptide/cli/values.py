@@ -1,0 +1,72 @@
+"""The kinds of value that options take: sizes, durations, addresses and lists of names."""
+
+import re
+from typing import Any
+
+import click
+
+MAX_SECONDS = 100 * 365 * 86400
+
+
+class Quantity(click.ParamType):
+    """A number that is not negative, with an optional unit."""
+
+    def __init__(self, name: str, units: dict[str, float], example: str, limit: float, kind: type) -> None:
+        self.name, self.units, self.example, self.limit, self.kind = name, units, example, limit, kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", str(value).strip().lower(), re.ASCII)
+        if not match or match[2] not in self.units:
+            self.fail(f"{value!r} is not a {self.name} such as {self.example}.", param, ctx)
+        amount = float(match[1]) * self.units[match[2]]
+        if amount > self.limit:
+            self.fail(f"{value!r} is too large.", param, ctx)
+        return self.kind(amount)
+
+
+class Address(click.ParamType):
+    """HOST:PORT as a pair. An IPv6 host stands in brackets, and a missing host means loopback."""
+
+    name = "host:port"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, int]:
+        if isinstance(value, tuple):
+            return value
+        match = re.fullmatch(r"(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})", value.strip(), re.ASCII)
+        if not match or int(match[3]) > 65535:
+            self.fail(f"{value!r} is not an address such as 127.0.0.1:8080.", param, ctx)
+        return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+class Names(click.ParamType):
+    """Names between commas. A list from a config file is taken as it is, so its names may hold commas."""
+
+    name = "a,b,c"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, ...]:
+        names = value.split(",") if isinstance(value, str) else value
+        return tuple(name.strip() for name in names if name.strip())
+
+
+_BYTE_UNITS: dict[str, float] = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
+}
+_TIME_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+SIZE = Quantity("size", _BYTE_UNITS, "512MB or 2GB", 2**60, int)
+DURATION = Quantity("duration", _TIME_UNITS, "30, 30s, 5m, 1h or 7d", MAX_SECONDS, float)
+ADDRESS = Address()
+NAMES = Names()
+
+
+def size_text(size: float) -> str:
+    """A size as a person would write it, in the units that `SIZE` reads."""
+    for unit in ("B", "kB", "MB"):
+        if size < 1024:
+            return f"{size:.4g}{unit}"
+        size /= 1024
+    return f"{size:.4g}GB"
