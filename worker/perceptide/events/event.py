@@ -1,0 +1,110 @@
+"""One record read as one event: the general path, which defines what every record means."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from perceptide.events import values
+from perceptide.events.columns import Cause, Label
+from perceptide.events.emoticons import take_emoticons
+from perceptide.events.fields import FieldPath
+from perceptide.events.payloads import Document, Notice, Post, recognise
+from perceptide.events.values import Refusal
+from perceptide.settings import MAX_RECORD_BYTES, InputSettings
+
+MAX_KEPT_BYTES = MAX_RECORD_BYTES // 2
+"""Leaves room for the rest of the prediction in a record that a broker accepts."""
+_FIELDS_NAMED = 12
+
+
+class Event(NamedTuple):
+    id: str | None
+    text: str | None
+    label: Label | None
+    attributes: dict[str, float] | None
+    kept: bytes
+
+
+class EventReader:
+    def __init__(self, settings: InputSettings) -> None:
+        self.settings = settings
+        self.id = FieldPath(settings.id_field or "id")
+        self.text = FieldPath(settings.text_field or "text")
+        self.label = FieldPath(settings.label_field or "label")
+        self._keep = [FieldPath(name) for name in settings.keep]
+        # Some APIs put a record's fields under "attributes". Those are no weights.
+        self._has_weights = all(path.steps[0] != "attributes" for path in (self.id, self.text, self.label))
+
+    def parse(self, raw: bytes) -> Any:
+        if len(raw) > MAX_RECORD_BYTES:
+            raise Refusal(*values.RECORD_TOO_LARGE)
+        if self.settings.format == "text":
+            return {self.text.name: values.read_string(raw, self.settings.encoding)}
+        if self.settings.encoding != "utf-8":
+            raw = values.read_string(raw, self.settings.encoding).encode(errors="replace")
+        return values.read_json(raw)
+
+    def read(self, document: Any) -> Event | Notice:
+        """Raises `Refusal` for a dead letter."""
+        if type(document) is not dict:
+            raise values.wrong_type("the record", document, "a JSON object")
+        post = recognise(document)
+        if isinstance(post, Notice):
+            return post._replace(deleted_id=values.read_id(post.deleted_id))
+
+        event_id = values.read_id(
+            post.id if post and not self.settings.id_field else _find(self.id, document, post)
+        )
+        text = post.text if post and not self.settings.text_field else _find(self.text, document, post)
+        if text is not None and type(text) is not str:
+            raise values.wrong_type("the text", text, "a string")
+        label = values.read_label(_find(self.label, document, post))
+        attributes = values.read_attributes(_find(_ATTRIBUTES, document, post)) if self._has_weights else None
+
+        if text is None and attributes is not None:
+            text = ""
+        if text is None and (label is None or event_id is None):
+            raise Refusal(Cause.NO_TEXT, self.explain_missing_text(document))
+        if text and self.settings.emoticon_labels:
+            text, mood = take_emoticons(text)
+            label = mood if label is None else label
+        values.check_content_size(text, attributes, label)
+
+        kept = b""
+        if self._keep and text is not None:
+            kept = self._kept(document, post, {"id": event_id, "text": text, "label": label})
+        return Event(event_id, text, label, attributes, kept)
+
+    def explain_missing_text(self, document: Document) -> str:
+        names = [values.quote(name) for name in list(document)[:_FIELDS_NAMED]]
+        found = ", ".join(names) + ", …" * (len(document) > _FIELDS_NAMED)
+        return (
+            f"no text in {values.quote(self.text.name)}; the record has "
+            f"{f'the fields {found}' if found else 'no fields'}. Name the text's field with --text-field"
+        )
+
+    def _kept(self, document: Document, post: Post | None, as_read: dict[str, Any]) -> bytes:
+        fields = {}
+        for path in self._keep:
+            value = as_read["text"] if path.name == "text" else _find(path, document, post)
+            if value is None:
+                value = as_read.get(path.name)
+            if value is not None or path.name in document:
+                fields[path.name] = value
+        try:
+            kept = values.to_json(fields)
+        except orjson.JSONEncodeError:
+            raise Refusal(Cause.TOO_DEEP, "a field named by --keep is nested too deeply to copy") from None
+        if len(kept) > MAX_KEPT_BYTES:
+            raise Refusal(
+                Cause.TOO_LARGE, f"the fields named by --keep are over the limit of {MAX_KEPT_BYTES:,} bytes"
+            )
+        return kept
+
+
+_ATTRIBUTES = FieldPath("attributes")
+
+
+def _find(path: FieldPath, document: Document, post: Post | None) -> Any:
+    value = path.find(document)
+    return path.find(post.body) if value is None and post else value

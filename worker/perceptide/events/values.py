@@ -1,0 +1,167 @@
+"""The rules for each part of an event. Each function returns the part in its one form, or refuses it."""
+
+import codecs
+import re
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from perceptide.events.columns import Cause, Label, Reason
+from perceptide.settings import (
+    MAX_CONTENT_BYTES,
+    MAX_ID_BYTES,
+    MAX_LABEL_BYTES,
+    MAX_LABELS,
+    MAX_RECORD_BYTES,
+    MAX_WEIGHT,
+)
+
+MAX_DEPTH = 1024
+"""Levels of nesting in a record. The JSON parser enforces it."""
+
+RECORD_TOO_LARGE = Reason(Cause.TOO_LARGE, f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes")
+
+_SURELY_SHORT_ID = MAX_ID_BYTES // 4
+# Whole pairs and escaped backslashes are matched too, so that the scan steps over them.
+_SURROGATE_ESCAPE = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
+_KINDS = {
+    str: "a string",
+    int: "a number",
+    float: "a number",
+    bool: "a boolean",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
+
+class Refusal(Exception):
+    """The record in hand is a dead letter."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        self.reason = Reason(cause, detail)
+
+
+def quote(text: str, limit: int = 40) -> str:
+    """Users' text for a message: short, and with control characters escaped."""
+    return repr(text[:limit] + "…" * (len(text) > limit))
+
+
+def wrong_type(what: str, value: Any, expected: str) -> Refusal:
+    return Refusal(Cause.WRONG_TYPE, f"{what} is {_KINDS[type(value)]}, but must be {expected}")
+
+
+def to_json(value: Any) -> bytes:
+    # The slice is a copy of the exact size, where orjson's own result holds on to a far larger buffer.
+    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)[:-1]
+
+
+def read_string(raw: bytes, encoding: str = "utf-8") -> str:
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise Refusal(
+            Cause.BAD_BYTES,
+            f"byte 0x{raw[error.start]:02x} at position {error.start + 1} is not valid {encoding}; "
+            "name the encoding with --encoding, such as --encoding latin-1",
+        ) from None
+
+
+def read_json(raw: bytes) -> Any:
+    """Strict JSON, but for a byte order mark and half an emoji, which becomes U+FFFD."""
+    try:
+        return orjson.loads(raw)
+    except orjson.JSONDecodeError:
+        read_string(raw)
+    mended = _SURROGATE_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], raw)
+    try:
+        return orjson.loads(mended.removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise Refusal(Cause.TOO_DEEP, f"the record is nested over {MAX_DEPTH:,} levels deep") from None
+        detail = f"not JSON: {error.msg}"
+        if rest := error.doc[error.pos :]:
+            detail += f" at character {error.pos + 1}, {quote(rest, 20)}"
+        if error.doc.lstrip()[:1] not in "{[":
+            detail += "; plain text needs --format text"
+        raise Refusal(Cause.BAD_JSON, detail) from None
+
+
+def read_id(value: Any) -> str | None:
+    if type(value) is str:
+        if len(value) > _SURELY_SHORT_ID and len(value.encode()) > MAX_ID_BYTES:
+            raise Refusal(Cause.TOO_LARGE, f"the id is over the limit of {MAX_ID_BYTES:,} bytes")
+        return value or None
+    if value is None:
+        return None
+    # The parser gives a float for an integer beyond 64 bits, and a float may have lost digits.
+    if type(value) is int:
+        return str(value)
+    raise wrong_type("the id", value, "a string or a 64-bit integer")
+
+
+@lru_cache(maxsize=4 * MAX_LABELS, typed=True)
+def read_single_label(value: str | float | None) -> str | None:
+    """A blank label is no label, as in a table's empty cell."""
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        spelling = str(value).lower()
+    elif isinstance(value, float) and value.is_integer():
+        spelling = str(int(value))
+    else:
+        spelling = str(value)
+    if len(spelling.encode()) > MAX_LABEL_BYTES:
+        raise Refusal(
+            Cause.BAD_LABEL, f"the label {quote(spelling)} is over the limit of {MAX_LABEL_BYTES} bytes"
+        )
+    return spelling.strip() or None
+
+
+def read_label(value: Any) -> Label | None:
+    if type(value) is dict:
+        raise wrong_type("the label", value, "a string, a number, a boolean or a list of them")
+    if type(value) is not list:
+        return read_single_label(value)
+    if len(value) > MAX_LABELS:
+        raise Refusal(Cause.BAD_LABEL, f"the list of labels is over the limit of {MAX_LABELS:,}")
+    labels = []
+    for member in value:
+        if member is None or type(member) in (list, dict):
+            raise wrong_type("a label in the list", member, "a string, a number or a boolean")
+        if (label := read_single_label(member)) is None:
+            raise Refusal(Cause.BAD_LABEL, "a label in the list is blank")
+        labels.append(label)
+    return tuple(labels)
+
+
+def read_attributes(value: Any) -> dict[str, float] | None:
+    if value is None:
+        return None
+    if type(value) is not dict:
+        raise wrong_type('"attributes"', value, "an object of names and weights")
+    for name, weight in value.items():
+        if type(weight) not in (int, float):
+            raise wrong_type(f"the weight of {quote(name)}", weight, "a number")
+        if not 0 <= weight <= MAX_WEIGHT:
+            raise Refusal(
+                Cause.BAD_WEIGHT,
+                f"the weight of {quote(name)} is {weight}, but must be from 0 to {MAX_WEIGHT:,.0f}",
+            )
+    return {name: float(weight) for name, weight in value.items()}
+
+
+def check_content_size(text: str | None, attributes: dict[str, float] | None, label: Label | None) -> None:
+    size = len(text.encode()) if text else 0
+    if attributes:
+        size += len(orjson.dumps(attributes))
+    if label:
+        size += len("".join(label).encode()) if type(label) is tuple else len(str(label).encode())
+    if size > MAX_CONTENT_BYTES:
+        raise Refusal(
+            Cause.TOO_LARGE,
+            f"text, attributes and labels take {size:,} bytes, over the limit of {MAX_CONTENT_BYTES:,}",
+        )
