@@ -1,0 +1,71 @@
+"""Fixtures for the whole suite: a real broker, the shared data, and the command as users run it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.brokers import TEST_PROPERTIES, container_broker, docker_runs
+
+ROOT = Path(__file__).parent.parent
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    """HOST:PORT of a real Apache Kafka. Tests share it, so each uses topic and group names of its own."""
+    from perceptide.broker.server import Broker
+
+    if address := os.environ.get("PERCEPTIDE_TEST_BROKERS"):
+        yield address
+    elif docker_runs():
+        with container_broker() as address:
+            yield address
+    else:
+        with Broker(tmp_path_factory.mktemp("broker"), properties=TEST_PROPERTIES) as broker:
+            yield broker.address
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public labelled data sets, whose terms keep them out of this repository."""
+    folder = Path(os.environ.get("PERCEPTIDE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no data sets in {folder}; set PERCEPTIDE_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def perceptide():
+    """`perceptide("pipe", path, input=..., env={...}, status=0)` runs the command to its end.
+
+    It checks the exit status (unless `status` is None) and that no traceback was shown, and returns the
+    CompletedProcess. Output is text, or bytes when `input` is.
+    """
+
+    def run(*arguments, input="", env=None, status=0, timeout=300, cwd=None):
+        result = subprocess.run(
+            [sys.executable, "-m", "perceptide", *map(str, arguments)],
+            input=input,
+            capture_output=True,
+            encoding="utf-8" if isinstance(input, str) else None,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            timeout=timeout,
+            cwd=cwd,
+        )
+        assert "Traceback (most recent call last)" not in str(result.stderr), result.stderr
+        assert status in (None, result.returncode), result.stderr
+        return result
+
+    return run

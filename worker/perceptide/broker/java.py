@@ -1,0 +1,85 @@
+"""Finding Java, and fetching Kafka's jars."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import filelock
+import platformdirs
+import structlog
+
+from perceptide.errors import PerceptideError
+
+# Killed and restarted, one-node brokers of 4.3 and 4.4 skip commit markers, which breaks exactly-once.
+KAFKA_VERSION = "4.2.2"
+MIN_JAVA = 17
+
+_COORDINATES = f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}+org.slf4j:slf4j-simple:1.7.36"
+
+
+class BrokerError(PerceptideError):
+    """The local broker cannot be started."""
+
+
+def find_java() -> str:
+    """The first Java that is new enough: JAVA_HOME's, then the one on PATH."""
+    home = os.environ.get("JAVA_HOME")
+    candidates = [shutil.which("java", path=Path(home, "bin")) if home else None, shutil.which("java")]
+    found = "there is no `java` on PATH or in JAVA_HOME"
+    for java in filter(None, candidates):
+        version = _version_of(java)
+        if version and version >= MIN_JAVA:
+            return os.path.abspath(java)
+        found = f"{java} is Java {version}" if version else f"{java} does not run"
+    raise BrokerError(
+        f"Kafka needs Java {MIN_JAVA} or later, but {found}. Install one (default-jre-headless on Debian, "
+        "openjdk with Homebrew), or set JAVA_HOME."
+    )
+
+
+def _version_of(java: str) -> int | None:
+    try:
+        answer = subprocess.run([java, "-version"], capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    match = re.search(rb'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)  # Java 8 calls itself 1.8.
+    return int(match[1]) if match else None
+
+
+def kafka_classpath() -> str:
+    """Downloads the jars from Maven Central the first time, and finds them in the cache after that."""
+    cache = Path(os.environ.get("PERCEPTIDE_CACHE_DIR") or platformdirs.user_cache_dir("perceptide"))
+    jars = cache.absolute() / f"kafka-{KAFKA_VERSION}"
+    if not jars.is_dir():
+        try:
+            _download(jars)
+        except Exception as error:  # jgo has no error type of its own, and passes on those of its libraries.
+            raise BrokerError(
+                f"Could not fetch Kafka from Maven Central into {cache} ({str(error)[:300]}). The first "
+                "start needs the network, and a cache folder that it can write (PERCEPTIDE_CACHE_DIR)."
+            ) from error
+    return str(jars / "*")
+
+
+def _download(jars: Path) -> None:
+    """jgo writes in place and later trusts a file that was cut short, so it gets a scratch folder."""
+    from jgo.env import EnvironmentBuilder
+    from jgo.maven import MavenContext
+
+    jars.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(f"{jars}.lock"), tempfile.TemporaryDirectory(dir=jars.parent) as folder:
+        if jars.is_dir():
+            return
+        structlog.get_logger().info(
+            "downloading Kafka, once", version=KAFKA_VERSION, size="45MB", to=str(jars)
+        )
+        scratch = Path(folder)
+        builder = EnvironmentBuilder(MavenContext(repo_cache=scratch / "maven"), cache_dir=scratch / "jgo")
+        gathered = scratch / "jars"
+        gathered.mkdir()
+        for jar in builder.from_endpoint(_COORDINATES).all_jars:
+            shutil.copy(jar, gathered)
+        gathered.rename(jars)
