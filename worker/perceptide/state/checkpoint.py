@@ -1,0 +1,110 @@
+"""One model in one file: a prefix, a JSON header, the model's bytes, and a checksum of all three.
+
+Every format keeps the prefix and the checksum as they are here. So an intact file of a newer format can be
+told from a file whose format number was damaged.
+"""
+
+import os
+import struct
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+import orjson
+import xxhash
+
+from perceptide.errors import PerceptideError
+from perceptide.model.model import Model
+from perceptide.state.atomic import write_atomically
+
+FORMAT = 1
+MAGIC = b"PERCEPTIDE\r\n"
+PREFIX = struct.Struct("<12sIQ")  # magic, format, length of the header
+CHECKSUM_BYTES = 16
+BLOCK_BYTES = 1 << 20
+
+Restore = Callable[[dict[str, Any], Callable[[memoryview], None]], Any]
+
+
+class DamagedCheckpoint(PerceptideError):
+    """A file that is cut short, altered, or no checkpoint at all."""
+
+
+class Savable(Protocol):
+    @property
+    def header(self) -> dict[str, Any]: ...
+
+    def chunks(self) -> Iterator[memoryview]: ...
+
+
+def write_checkpoint(path: Path, frozen: Savable, extra: dict[str, Any]) -> None:
+    write_atomically(Path(path), _with_checksum(_parts(frozen, extra)))
+
+
+def read_checkpoint(path: Path, restore: Restore = Model.restore) -> tuple[Any, dict[str, Any]]:
+    """The model, and the header with its "format", "model" and "extra".
+
+    Raises DamagedCheckpoint, another PerceptideError for a newer format, or OSError.
+    """
+    with open(path, "rb") as file:
+        return read_open_checkpoint(file, str(path), restore)
+
+
+def read_open_checkpoint(file: BinaryIO, name: str, restore: Restore) -> tuple[Any, dict[str, Any]]:
+    """As `read_checkpoint`. The checksum is verified first, so no damaged length ever sizes a buffer."""
+    end = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
+
+    def read_into(buffer: memoryview) -> None:
+        if buffer.nbytes > end - file.tell() or file.readinto(buffer) != buffer.nbytes:  # type: ignore[attr-defined]
+            raise ValueError("it is shorter than its header says")
+
+    try:
+        _verify(file, end)
+        header = _read_header(file, name, end)
+        model = restore(header["model"], read_into)
+        if file.tell() != end:
+            raise ValueError("it is longer than its header says")
+    except ValueError as error:
+        raise DamagedCheckpoint(f"{name} is not a sound checkpoint: {error}.") from error
+    return model, header
+
+
+def _parts(frozen: Savable, extra: dict[str, Any]) -> Iterator[bytes | memoryview]:
+    header = orjson.dumps({"model": frozen.header, "extra": extra})
+    yield PREFIX.pack(MAGIC, FORMAT, len(header))
+    yield header
+    yield from frozen.chunks()
+
+
+def _with_checksum(parts: Iterator[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+    checksum = xxhash.xxh3_128()
+    for part in parts:
+        checksum.update(part)
+        yield part
+    yield checksum.digest()
+
+
+def _verify(file: BinaryIO, end: int) -> None:
+    file.seek(0)
+    if end < PREFIX.size or file.read(len(MAGIC)) != MAGIC:
+        raise ValueError("it does not begin as one does")
+    checksum = xxhash.xxh3_128(MAGIC)
+    while block := file.read(min(BLOCK_BYTES, end - file.tell())):
+        checksum.update(block)
+    if file.read() != checksum.digest():
+        raise ValueError("its checksum is wrong, so it was cut short or altered")
+
+
+def _read_header(file: BinaryIO, name: str, end: int) -> dict[str, Any]:
+    file.seek(0)
+    _, version, length = PREFIX.unpack(file.read(PREFIX.size))
+    if version > FORMAT:
+        raise PerceptideError(
+            f"{name} has checkpoint format {version}, and this perceptide reads format {FORMAT}. "
+            "Upgrade perceptide."
+        )
+    if version == FORMAT and length <= end - PREFIX.size:
+        match orjson.loads(file.read(length)):
+            case {"model": dict(model), "extra": dict(extra)}:
+                return {"format": version, "model": model, "extra": extra}
+    raise ValueError("its header is malformed")

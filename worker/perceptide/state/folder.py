@@ -1,0 +1,172 @@
+"""A state folder: checkpoints, a lock, and the identity of the worker that runs in it."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import structlog
+import xxhash
+
+from perceptide.errors import PerceptideError
+from perceptide.model.model import MODEL_VERSION, Model
+from perceptide.settings import MEGABYTE
+from perceptide.state.atomic import UNFINISHED, write_atomically
+from perceptide.state.checkpoint import (
+    CHECKSUM_BYTES,
+    DamagedCheckpoint,
+    Savable,
+    read_checkpoint,
+    write_checkpoint,
+)
+from perceptide.state.retention import Checkpoint, worth_keeping
+
+log = structlog.get_logger()
+
+# The number orders checkpoints even if the clock is set back.
+NAME = re.compile(r"(\d+)-(\d{8}T\d{6}\.\d{6}Z)\.checkpoint")
+WINDOW = ".window"
+DISK_BUDGET = 10 * 1024 * MEGABYTE
+
+
+class Loaded(NamedTuple):
+    model: Model
+    extra: dict[str, Any]
+    path: Path
+
+
+class StateFolder:
+    """Writing needs the lock. Reading does not, and works while a writer adds and prunes."""
+
+    def __init__(self, path: Path, budget: int = DISK_BUDGET) -> None:
+        self.path = Path(path)
+        self._budget = budget
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Create the folder if need be, and be its only writer."""
+        lock = filelock.FileLock(self.path / "lock", timeout=0, mode=0o600)
+        with self._explained():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise PerceptideError(
+                    f"The state folder {self.path} is in use by another perceptide process. "
+                    "Stop that one, or give each its own --state folder."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def identity(self) -> str:
+        """A name for the worker in this folder, the same after a restart. A copy has another."""
+        path = self.path / "identity"
+        with self._explained():
+            if not path.exists():
+                write_atomically(path, [secrets.token_hex(16).encode()])
+            return xxhash.xxh3_64_hexdigest(path.read_bytes(), seed=self.path.stat().st_ino)
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Newest first. Their contents are not checked."""
+        found = []
+        with self._explained():
+            for path in self.path.iterdir() if self.path.exists() else ():
+                if name := NAME.fullmatch(path.name):
+                    with suppress(FileNotFoundError, ValueError):
+                        found.append(Checkpoint(path, datetime.fromisoformat(name[2]), path.stat().st_size))
+        return sorted(found, key=_number, reverse=True)
+
+    def load(self, at: datetime | None = None) -> Loaded | None:
+        """The newest sound checkpoint, or the newest written by the time `at`. None if there is no such file.
+
+        Raises DamagedCheckpoint if there are some and none is sound.
+        """
+        while True:
+            candidates = self.checkpoints()
+            with self._explained():
+                try:
+                    return self._load_first([one for one in candidates if at is None or one.time <= at])
+                except FileNotFoundError:
+                    if self.checkpoints() == candidates:
+                        raise
+
+    def save(self, frozen: Savable, extra: dict[str, Any] | None = None, window: bytes | None = None) -> Path:
+        """Add a checkpoint, and only then prune. Raises UnwritableFile, with nothing lost, on a full disk."""
+        now = datetime.now(UTC)
+        number = 1 + max(map(_number, self.checkpoints()), default=0)
+        path = self.path / f"{number:08}-{now:%Y%m%dT%H%M%S.%fZ}.checkpoint"
+        with self._explained():
+            for draft in self.path.glob(f".*{UNFINISHED}"):
+                draft.unlink()
+            try:
+                if window is not None:
+                    write_atomically(path.with_suffix(WINDOW), [window, xxhash.xxh3_128_digest(window)])
+                write_checkpoint(path, frozen, extra or {})
+            except PerceptideError:
+                path.with_suffix(WINDOW).unlink(missing_ok=True)
+                raise
+            self._prune(now)
+        return path
+
+    def window(self, loaded: Loaded) -> bytes | None:
+        """The window that was saved with a checkpoint, if it is still kept and sound."""
+        path = loaded.path.with_suffix(WINDOW)
+        with self._explained():
+            if not path.exists():
+                return None
+            stored = path.read_bytes()
+        window = stored[:-CHECKSUM_BYTES]
+        if xxhash.xxh3_128_digest(window) == stored[-CHECKSUM_BYTES:]:
+            return window
+        log.warning("skipped a damaged window: late labels will not find earlier texts", path=str(path))
+        return None
+
+    def _load_first(self, candidates: list[Checkpoint]) -> Loaded | None:
+        for candidate in candidates:
+            try:
+                model, header = read_checkpoint(candidate.path, self._restore)
+                return Loaded(model, header["extra"], candidate.path)
+            except DamagedCheckpoint as damage:
+                log.warning("skipped a damaged checkpoint", reason=str(damage))
+        if candidates:
+            raise DamagedCheckpoint(
+                f"Every checkpoint in {self.path} is damaged. "
+                "Restore the folder from a backup, or use an empty one to start afresh."
+            )
+        return None
+
+    def _restore(self, header: dict[str, Any], read_into: Callable[[memoryview], None]) -> Model:
+        if header.get("version") != MODEL_VERSION:
+            raise PerceptideError(
+                f"The model in {self.path} has version {header.get('version')!r}, and this perceptide runs "
+                f"version {MODEL_VERSION}. Use the release that wrote it, or train again in an empty folder."
+            )
+        return Model.restore(header, read_into)
+
+    def _prune(self, now: datetime) -> None:
+        checkpoints = self.checkpoints()
+        for old in set(checkpoints) - worth_keeping(checkpoints, now, self._budget):
+            old.path.unlink(missing_ok=True)
+        for window in self.path.glob(f"*{WINDOW}"):
+            if NAME.fullmatch(f"{window.stem}.checkpoint") and window.stem != checkpoints[0].path.stem:
+                window.unlink()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise PerceptideError(
+                f"Cannot use the state folder {self.path}: {error.strerror} ({error.filename}). "
+                "Give --state a folder that this user owns."
+            ) from error
+
+
+def _number(checkpoint: Checkpoint) -> int:
+    return int(checkpoint.path.name.partition("-")[0])
