@@ -1,0 +1,88 @@
+"""Every Prometheus metric, in one list.
+
+Anyone who can reach the port can read these, so no label value comes from an event: each is a fixed word
+or one of the operator's own `--labels`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily as Count
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.registry import Collector
+
+from perceptide.events.columns import Cause
+
+if TYPE_CHECKING:
+    from perceptide.web.monitor import Monitor
+
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+
+
+def latency_histogram() -> Histogram:
+    meaning = "From the timestamp of a batch's first event to the batch's commit."
+    return Histogram("perceptide_latency_seconds", meaning, buckets=LATENCY_BUCKETS, registry=None)
+
+
+def registry_for(monitor: Monitor) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Readings(monitor))
+    registry.register(monitor.latency)
+    ProcessCollector(registry=registry)
+    return registry
+
+
+class _Readings(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        monitor = self._monitor
+        with monitor.current():
+            totals, skipped, accuracy = (
+                monitor.totals.copy(),
+                dict(monitor.skipped),
+                monitor.scoreboard.accuracy(),
+            )
+            dead = {cause.value: monitor.dead[cause] for cause in Cause}
+            drifts = {source: monitor.drifts[source] for source in ("accuracy", "model")}
+            guesses = dict(zip(monitor.labels, monitor.guesses.tolist(), strict=True))
+        model = monitor.engine.model if monitor.engine else None
+        declared = {label: guesses.get(label, 0) for label in model.settings.labels} if model else {}
+
+        yield Count("perceptide_events", "Input records committed.", totals["events"])
+        yield Count("perceptide_predictions", "Predictions committed.", totals["predictions"])
+        yield _by(
+            "label", declared, Count, "perceptide_label_predictions", "Predictions of each of --labels."
+        )
+        yield Count(
+            "perceptide_learned", "Labelled events learned from this worker's input.", totals["learned"]
+        )
+        yield Count("perceptide_late_labels", "Late labels learned.", totals["late"])
+        yield Count("perceptide_repeats", "Labels that were sent again, and not learned.", totals["repeats"])
+        yield _by("kind", skipped, Count, "perceptide_skipped", "Records that are no posts.")
+        yield _by("reason", dead, Count, "perceptide_dead_letters", "Records that could not be used.")
+        yield _by("source", drifts, Count, "perceptide_drifts", "Drift alerts.")
+        yield Count("perceptide_checkpoints", "Checkpoints written.", totals["checkpoints"])
+        yield _by("model", accuracy, Gauge, "perceptide_accuracy", "Rolling accuracy of served predictions.")
+        yield _by("topic", monitor.lag, Gauge, "perceptide_lag_records", "Records not yet read.")
+        yield Gauge("perceptide_checkpoint_age_seconds", "Since the last checkpoint.", monitor.checkpoint_age)
+        yield Gauge("perceptide_ready", "1 once the model is recovered and serving.", monitor.ready)
+        if model:
+            yield Gauge("perceptide_model_learned", "Labelled events behind the model.", model.learned)
+            yield Gauge("perceptide_model_labels", "Labels that the model knows.", len(model.labels))
+            yield Gauge("perceptide_model_features", "Features that the model holds.", model.features)
+            yield Gauge("perceptide_model_bytes", "Memory that the model uses.", model.bytes_used)
+            yield Gauge("perceptide_model_limit_bytes", "The model's --memory.", model.settings.memory)
+
+
+def _by(
+    label: str, values: Mapping[str, float], kind: type[Count | Gauge], name: str, meaning: str
+) -> Metric:
+    family = kind(name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

@@ -1,0 +1,107 @@
+"""The HTTP interface. Nothing here changes the model."""
+
+from pathlib import Path
+from typing import Any
+
+import orjson
+from bottle import Bottle, HTTPError, HTTPResponse, request, response, static_file
+from limits import RateLimitItemPerSecond
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from prometheus_client.exposition import choose_encoder
+
+from perceptide.events.columns import Cause, Records
+from perceptide.events.decode import decode
+from perceptide.settings import InputSettings
+from perceptide.web.access import Access
+from perceptide.web.dashboard import Dashboard
+from perceptide.web.history import SPANS
+from perceptide.web.metrics import registry_for
+from perceptide.web.monitor import STUCK_SECONDS, Monitor
+
+STATIC = Path(__file__).with_name("static")
+PREDICT_RATE = RateLimitItemPerSecond(200)
+"""For all callers together, since each call takes its time from the stream."""
+BYTES_A_CALL = 2048
+SAFETY_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+class Routes(Bottle):
+    def __init__(self, monitor: Monitor, access: Access) -> None:
+        super().__init__()
+        self._monitor = monitor
+        self._access = access
+        self._dashboard = Dashboard(monitor)
+        self._registry = registry_for(monitor)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+        self.add_hook("before_request", self._admit)
+        self.add_hook("after_request", lambda: response.headers.update(SAFETY_HEADERS))
+        self.get("/", callback=lambda: static_file("dashboard.html", STATIC))
+        self.get("/static/<name>", callback=lambda name: static_file(name, STATIC))
+        self.get("/dashboard/state", callback=self._state)
+        self.get("/dashboard/features", callback=lambda: _json(self._dashboard.features()))
+        self.get("/metrics", callback=self._metrics)
+        self.get("/healthz", callback=self._health)
+        self.get("/readyz", callback=self._readiness)
+        self.post("/predict", callback=self._predict)
+
+    def default_error_handler(self, error: HTTPError) -> bytes:
+        return _json({"error": error.body})
+
+    def _admit(self) -> None:
+        sent = request.environ
+        self._access.check(request.path, sent.get("HTTP_HOST", ""), sent.get("HTTP_AUTHORIZATION", ""))
+
+    def _state(self) -> bytes:
+        span = request.query.get("span", "5m")
+        if span not in SPANS:
+            raise HTTPError(400, f"The span must be one of {', '.join(SPANS)}.")
+        return _json(self._dashboard.state(span))
+
+    def _metrics(self) -> HTTPResponse:
+        encode, content_type = choose_encoder(request.environ.get("HTTP_ACCEPT", ""))
+        return HTTPResponse(encode(self._registry), content_type=content_type)
+
+    def _health(self) -> bytes:
+        if self._monitor.stuck:
+            raise HTTPError(503, f"The worker's loop has not turned for over {STUCK_SECONDS} seconds.")
+        return _json({"status": "ok"})
+
+    def _readiness(self) -> bytes:
+        if not self._monitor.ready:
+            raise HTTPError(503, "The worker is recovering its model or its connection.")
+        return self._health()
+
+    def _predict(self) -> bytes:
+        if (engine := self._monitor.engine) is None:
+            raise HTTPError(503, "The worker is still recovering its model.", Retry_After="1")
+        body = request.body.read()
+        if not self._limiter.hit(PREDICT_RATE, cost=min(1 + len(body) // BYTES_A_CALL, PREDICT_RATE.amount)):
+            raise HTTPError(429, "Too many requests. For bulk work, use the input topic.", Retry_After="1")
+        text = _text_of(body)
+        answer = engine.ask(text)
+        if request.query.get("explain", "false") not in ("false", "0"):
+            answer["explanation"] = engine.model.explain(text)
+        return _json(answer)
+
+
+def _text_of(body: bytes) -> str:
+    """The body is read as an event, so that it meets the same checks as one."""
+    events = decode(Records([body], [0]), InputSettings(text_field="text"))
+    if reason := events.dead.get(0):
+        raise HTTPError(413 if reason.cause is Cause.TOO_LARGE else 400, reason.detail)
+    if (text := events.texts[0]) is None or events.attributes:
+        raise HTTPError(400, 'Send a JSON object with a text and no attributes: {"text": "..."}.')
+    return text
+
+
+def _json(value: Any) -> bytes:
+    response.content_type = "application/json"
+    return orjson.dumps(value)

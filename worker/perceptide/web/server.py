@@ -1,0 +1,62 @@
+"""The HTTP server's life, on threads beside the worker's loop."""
+
+import ipaddress
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import structlog
+import waitress
+from waitress import wasyncore
+
+from perceptide.errors import PerceptideError
+from perceptide.settings import MAX_RECORD_BYTES
+from perceptide.web.access import Access
+from perceptide.web.monitor import Monitor
+from perceptide.web.routes import Routes
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def serve(monitor: Monitor, host: str, port: int, token: str | None) -> Iterator[str]:
+    """Serve until the block ends, and yield the address. Port 0 takes any that is free."""
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        access = Access(host, ipaddress.ip_address(address).is_loopback, token)
+        if not access.loopback and not token:
+            log.info("no HTTP token is set, so only metrics and health are served beyond loopback")
+        # Waitress warns whenever a request waits for a thread, as some do each time the page loads.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        channels: dict[int, Any] = {}
+        server = waitress.create_server(
+            Routes(monitor, access),
+            map=channels,
+            sockets=[listener],
+            ident="perceptide",
+            max_request_body_size=MAX_RECORD_BYTES,
+            inbuf_overflow=MAX_RECORD_BYTES,
+            channel_timeout=30,
+            asyncore_use_poll=True,
+        )
+        thread = threading.Thread(target=server.run, name="http", daemon=True)
+        thread.start()
+        try:
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        finally:
+            server.task_dispatcher.shutdown()
+            # Only the server's own thread may close what it polls. It ends once nothing is left.
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+            thread.join()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise PerceptideError(
+            f"Cannot serve HTTP on {host}:{port}: {error.strerror}. Give another address with --http."
+        ) from error
