@@ -97,9 +97,11 @@ def read_id(value: Any) -> str | None:
         return value or None
     if value is None:
         return None
-    # The parser gives a float for an integer beyond 64 bits, and a float may have lost digits.
     if type(value) is int:
         return str(value)
+    # A larger float may have lost digits. The parser gives one for any integer beyond 64 bits.
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
     raise wrong_type("the id", value, "a string or a 64-bit integer")
 
 
