@@ -1,5 +1,6 @@
 """Users' text, made safe to show on a terminal."""
 
+import json
 import re
 
 # Control characters, line and paragraph separators, marks that reorder a line, and lone surrogates.
@@ -13,3 +14,8 @@ def printable(text: str) -> str:
     With rich, wrap the result in `rich.text.Text`, so that it is not read as markup.
     """
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def json_line(value: object) -> str:
+    """JSON that reads well, and in which nothing that a terminal would obey stands unescaped."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
