@@ -132,6 +132,12 @@ def chosen_settings(choices: dict[str, Any], stored: ModelSettings | None, place
     return stored
 
 
+def as_flags(settings: ModelSettings) -> str:
+    """The options that give these settings."""
+    given = (name for name, value in dataclasses.asdict(settings).items() if value)
+    return " ".join(_as_flag(settings, name) for name in given)
+
+
 def _comparable(settings: ModelSettings, name: str) -> object:
     return set(map(fold_label, settings.labels)) if name == "labels" else getattr(settings, name)
 

@@ -1,0 +1,39 @@
+"""`perceptide predict`."""
+
+from pathlib import Path
+
+import click
+
+from perceptide.cli.options import saved_state_option
+from perceptide.cli.saved import saved_model
+from perceptide.cli.terminal import json_line
+from perceptide.settings import MAX_CONTENT_BYTES
+
+
+@click.command()
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@saved_state_option
+@click.option(
+    "--explain/--no-explain", help="Add the features that spoke most for (+) or against (-) the answer."
+)
+def command(texts: tuple[str, ...], state: Path, explain: bool) -> None:
+    """Ask a saved model about some texts.
+
+    Prints one JSON prediction for each TEXT, and changes nothing.
+    """
+    for number, text in enumerate(texts, 1):
+        try:
+            size = len(text.encode())
+        except UnicodeEncodeError:
+            raise click.UsageError(f"Text {number} holds bytes that are not UTF-8.") from None
+        if size > MAX_CONTENT_BYTES:
+            raise click.UsageError(f"Text {number} has {size} bytes, and the limit is {MAX_CONTENT_BYTES}.")
+
+    from perceptide.engine.engine import Engine
+
+    engine = Engine(saved_model(state))
+    for number, text in enumerate(texts, 1):
+        prediction = {"id": str(number), **engine.ask(text)}
+        if explain:
+            prediction["explanation"] = engine.model.explain(text)
+        click.echo(json_line(prediction))
