@@ -14,7 +14,7 @@ from perceptide.settings import MAX_RECORD_BYTES, InputSettings
 
 MAX_KEPT_BYTES = MAX_RECORD_BYTES // 2
 """Leaves room for the rest of the prediction in a record that a broker accepts."""
-_FIELDS_NAMED = 12
+_ATTRIBUTES = FieldPath("attributes")
 
 
 class Event(NamedTuple):
@@ -64,7 +64,7 @@ class EventReader:
         if text is None and attributes is not None:
             text = ""
         if text is None and (label is None or event_id is None):
-            raise Refusal(Cause.NO_TEXT, self.explain_missing_text(document))
+            raise Refusal(Cause.NO_TEXT, f"no text in {values.quote(self.text.name)}. {values.name_fields(document)}")
         if text and self.settings.emoticon_labels:
             text, mood = take_emoticons(text)
             label = mood if label is None else label
@@ -74,14 +74,6 @@ class EventReader:
         if self._keep and text is not None:
             kept = self._kept(document, post, {"id": event_id, "text": text, "label": label})
         return Event(event_id, text, label, attributes, kept)
-
-    def explain_missing_text(self, document: Document) -> str:
-        names = [values.quote(name) for name in list(document)[:_FIELDS_NAMED]]
-        found = ", ".join(names) + ", …" * (len(document) > _FIELDS_NAMED)
-        return (
-            f"no text in {values.quote(self.text.name)}; the record has "
-            f"{f'the fields {found}' if found else 'no fields'}. Name the text's field with --text-field"
-        )
 
     def _kept(self, document: Document, post: Post | None, as_read: dict[str, Any]) -> bytes:
         fields = {}
@@ -100,9 +92,6 @@ class EventReader:
                 Cause.TOO_LARGE, f"the fields named by --keep are over the limit of {MAX_KEPT_BYTES:,} bytes"
             )
         return kept
-
-
-_ATTRIBUTES = FieldPath("attributes")
 
 
 def _find(path: FieldPath, document: Document, post: Post | None) -> Any:

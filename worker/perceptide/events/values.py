@@ -3,6 +3,7 @@
 import codecs
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -22,6 +23,7 @@ MAX_DEPTH = 1024
 
 RECORD_TOO_LARGE = Reason(Cause.TOO_LARGE, f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes")
 
+_FIELDS_NAMED = 12
 _SURELY_SHORT_ID = MAX_ID_BYTES // 4
 # Whole pairs and escaped backslashes are matched too, so that the scan steps over them.
 _SURROGATE_ESCAPE = re.compile(
@@ -48,6 +50,14 @@ class Refusal(Exception):
 def quote(text: str, limit: int = 40) -> str:
     """Users' text for a message: short, and with control characters escaped."""
     return repr(text[:limit] + "…" * (len(text) > limit))
+
+
+def name_fields(document: dict[str, Any]) -> str:
+    """Advice for a record in which no text was found."""
+    if not document:
+        return "The record is empty"
+    names = ", ".join(map(quote, islice(document, _FIELDS_NAMED))) + ", …" * (len(document) > _FIELDS_NAMED)
+    return f"The record has the fields {names}; name the one that holds the text with --text-field"
 
 
 def wrong_type(what: str, value: Any, expected: str) -> Refusal:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from perceptide.files.cells import CellSplitter, TableRow
 from perceptide.files.lines import Row
-from perceptide.files.roles import Roles, choose_roles, fold_name, names_a_role
+from perceptide.files.roles import Roles, choose_roles, names_a_role
 from perceptide.settings import InputSettings
 
 HEAD_LINES = 1000
@@ -67,23 +67,23 @@ def _shape(head: list[Row], separator: str, settings: InputSettings) -> Shape:
 
 
 def _find_header(rows: list[TableRow], settings: InputSettings) -> TableRow | None:
-    """The row that names most roles. A name that comes again below it is a value, as is a long one."""
+    """The row that names most roles. If it names only one, nothing else about it may look like data."""
     best, most = None, 0
     for index, row in enumerate(rows[:_MAX_HEADING_ROWS]):
-        named = {
-            column: fold_name(cell) for column, cell in enumerate(row.cells) if names_a_role(cell, settings)
-        }
-        if len(named) == 1:
-            ((column, name),) = named.items()
+        named = sum(names_a_role(cell, settings) for cell in row.cells)
+        if named == 1:
             others = [other for other in rows if other is not row and len(other.cells) >= len(row.cells)]
-            is_value = any(fold_name(other.cells[column]) == name for other in others)
+            is_value = any(
+                cell.strip() and any(other.cells[column] == cell for other in others)
+                for column, cell in enumerate(row.cells)
+            )
             is_among_data = sum(other.number < row.number for other in others) > min(3, len(others) // 4)
             has_prose = any(len(cell) > _MAX_NAME_LENGTH or len(cell.split()) > 4 for cell in row.cells)
             is_title = len(row.cells) == 1 and index > 0
             if is_value or is_among_data or has_prose or is_title:
                 continue
-        if len(named) > most:
-            best, most = row, len(named)
+        if named > most:
+            best, most = row, named
     return best
 
 
@@ -99,6 +99,9 @@ def find_layout(shape: Shape, settings: InputSettings) -> Layout:
         names = [name if len(name) <= _MAX_NAME_LENGTH else "" for name in names]
         return Layout(shape.separator, shape.width, roles, below + 1, names, ignored)
     ignored = _unnamed_headings(shape, roles, body)
+    if ignored:
+        body = [row.cells for row in shape.rows[len(ignored) :] if len(row.cells) == shape.width]
+        roles = choose_roles(names, body, shape.width, settings)
     first_line = shape.rows[len(ignored)].number if shape.rows else 2
     return Layout(shape.separator, shape.width, roles, first_line, ignored=ignored)
 
@@ -106,14 +109,19 @@ def find_layout(shape: Shape, settings: InputSettings) -> Layout:
 def _unnamed_headings(shape: Shape, roles: Roles, body: list[list[str]]) -> list[TableRow]:
     """Leading rows that are no data: they have no text, or a few words and a label that no other row has."""
     labels = Counter(cells[roles.label].strip() for cells in body) if roles.label is not None else Counter()
-    labels_repeat = len(body) >= _ENOUGH_TO_JUDGE and len(labels) <= max(4, len(body) // 20)
+    # The fewer the labels, the less likely it is that one stands alone by chance.
+    if len(body) >= _ENOUGH_TO_JUDGE and len(labels) <= max(4, len(body) // 20):
+        most_words = 3
+    else:
+        are_phrases = sum(" " in cells[roles.text].strip() for cells in body) >= 0.9 * (len(body) - 1)
+        most_words = 1 if are_phrases and len(labels) < labels.total() else 0
 
     def is_heading(row: TableRow) -> bool:
         if len(row.cells) != shape.width:
             return len(row.cells) < shape.width and row.well_quoted
         words = row.cells[roles.text].split()
         is_alone = roles.label is not None and labels[row.cells[roles.label].strip()] == 1
-        return not words or (labels_repeat and is_alone and len(words) <= 3)
+        return not words or (is_alone and len(words) <= most_words)
 
     for index, row in enumerate(shape.rows[:_MAX_HEADING_ROWS]):
         if not is_heading(row):

@@ -1,0 +1,68 @@
+asyncapi: 3.0.0
+info:
+  title: perceptide
+  version: 0.1.0
+  description: >-
+    A worker that classifies each text on its input topic and learns from every label. It writes in
+    transactions, so read its topics with isolation.level=read_committed.
+defaultContentType: application/json
+
+servers:
+  local:
+    host: localhost:9092
+    protocol: kafka
+
+channels:
+  events:
+    address: "{input}"
+    parameters:
+      input: {description: The topic named by --input.}
+    messages:
+      event:
+        summary: A text, a labelled text or a late label. Give a late label the same key as its text.
+        payload: {$ref: ./event.schema.json}
+  predictions:
+    address: "{output}"
+    parameters:
+      output: {description: The topic named by --output.}
+    messages:
+      prediction:
+        summary: Has the key, timestamp and trace headers of its event.
+        payload: {$ref: ./prediction.schema.json}
+  deadLetters:
+    address: "{deadLetters}"
+    parameters:
+      deadLetters: {description: "The topic named by --dead-letters; by default the output's name and .dead."}
+    messages:
+      deadLetter:
+        summary: A record that could not be used, with its key and value unchanged.
+        contentType: application/octet-stream
+        headers: {$ref: "./dead-letter.schema.json#/definitions/headers"}
+        payload: {type: string, format: binary}
+  lessons:
+    address: "{lessons}"
+    description: >-
+      The group's own log, of one partition, from which every worker builds the same model. Records with a
+      key are its header and snapshots. Only perceptide may write here.
+    parameters:
+      lessons: {description: The group's name and .lessons.}
+    messages:
+      lesson:
+        payload: {$ref: ./lesson.schema.json}
+
+operations:
+  receiveEvents:
+    action: receive
+    channel: {$ref: "#/channels/events"}
+  sendPredictions:
+    action: send
+    channel: {$ref: "#/channels/predictions"}
+  sendDeadLetters:
+    action: send
+    channel: {$ref: "#/channels/deadLetters"}
+  sendLessons:
+    action: send
+    channel: {$ref: "#/channels/lessons"}
+  receiveLessons:
+    action: receive
+    channel: {$ref: "#/channels/lessons"}
