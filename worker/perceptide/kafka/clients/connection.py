@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perceptide.kafka.clients.passthrough import check_setting
+
 CLIENTS = ("kafka-python", "librdkafka")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
@@ -16,6 +18,7 @@ class Tls:
     key: Path | None = None
     """None if `cert` holds the key too."""
     key_password: str | None = field(default=None, repr=False)
+    check_host: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,17 @@ class Connection:
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Passed through to the client library."""
 
+    def __post_init__(self) -> None:
+        for name in self.settings:
+            check_setting(name)
+
     @property
     def protocol(self) -> str:
         if self.sasl:
             return "SASL_SSL" if self.tls else "SASL_PLAINTEXT"
         return "SSL" if self.tls else "PLAINTEXT"
+
+    @property
+    def addresses(self) -> list[tuple[str, int]]:
+        places = (address.rpartition(":") for address in self.brokers.split(","))
+        return [(host.strip("[]"), int(port)) for host, _, port in places]

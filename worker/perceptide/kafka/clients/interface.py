@@ -12,12 +12,14 @@ returns within a few seconds even during an outage.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from perceptide.errors import PerceptideError
 from perceptide.events.columns import Records
 
 DEADLINE = 15.0
+MAX_SEND_BYTES = 64 << 20
+"""Far above any usual topic's limit, so that the topic decides what is too large."""
 SESSION_SECONDS = 10
 TRANSACTION_SECONDS = 10
 """The broker aborts a transaction that stays open for longer."""
@@ -54,6 +56,13 @@ class Fetched(Records):
     keys: Sequence[bytes | None] = ()
     headers: Sequence[Headers | None] | None = None
     """None when no record has any. A header with a null value comes with an empty one."""
+
+
+def without_nulls(column: list[Any]) -> list[Headers | None] | None:
+    """A library's headers for each record, as `Fetched.headers`."""
+    if not any(column):
+        return None
+    return [[(name, value or b"") for name, value in headers] if headers else None for headers in column]
 
 
 class Outgoing(NamedTuple):
@@ -149,10 +158,10 @@ class Producer(Protocol):
         """Queue the records. The caller bounds the queue, by flushing or committing every few megabytes."""
 
     def flush(self) -> None:
-        """Return once the broker has every record sent, or raise. Raises Rejected."""
+        """Wait for every record sent. Raises Rejected; in a transaction, perhaps only at a later step."""
 
     def close(self) -> None:
-        """Drops what was not flushed. An open transaction is left to the next producer or the timeout."""
+        """What was not flushed may be lost. An open transaction is never committed."""
 
 
 class TransactionalProducer(Producer, Protocol):
@@ -189,6 +198,9 @@ class Admin(Protocol):
 
 class Clients(Protocol):
     """Makes clients for one cluster. Any thread may call it."""
+
+    def probe(self, timeout: float) -> None:
+        """Return once a broker has answered, at the address that it advertises."""
 
     def admin(self) -> Admin: ...
 

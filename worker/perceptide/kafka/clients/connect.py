@@ -1,0 +1,110 @@
+"""First contact with a cluster. The libraries report most mistakes as a timeout, so this finds the cause."""
+
+import socket
+import ssl
+from contextlib import suppress
+
+from perceptide.errors import PerceptideError
+from perceptide.kafka.clients.connection import Connection, Tls
+from perceptide.kafka.clients.interface import Clients, Interrupted
+from perceptide.kafka.clients.library_log import complaints
+from perceptide.kafka.clients.tls import ssl_context
+
+# A plain mistake is named after the first wait. A cluster that may just be slow gets the second.
+PROBE_SECONDS = (3.0, 6.0)
+SOCKET_SECONDS = 2.0
+
+
+def connect(connection: Connection) -> Clients:
+    """Clients for a cluster that has just answered, or PerceptideError with the reason why it has not."""
+    clients = _library(connection)
+    complaints.clear()
+    for seconds in PROBE_SECONDS:
+        with suppress(Interrupted):
+            clients.probe(seconds)
+            return clients
+        if cause := _sign_in_fault(connection) or _transport_fault(connection):
+            raise PerceptideError(cause)
+    needs = "--sasl-username, " if not connection.sasl else ""
+    raise PerceptideError(
+        f"{connection.brokers} takes connections, but gives no answer as Kafka over {connection.protocol}. "
+        f"Check the port, {needs}and that the brokers' advertised.listeners can be reached from here."
+        + (f" The client said: {complaints[-1]}" if complaints else "")
+    )
+
+
+def _library(connection: Connection) -> Clients:
+    context = ssl_context(connection.tls) if connection.tls else None
+    if connection.client == "kafka-python":
+        from perceptide.kafka.clients.kafka_python.factory import KafkaPythonClients
+
+        return KafkaPythonClients(connection, context)
+    try:
+        from perceptide.kafka.clients.librdkafka.factory import LibrdkafkaClients
+    except ModuleNotFoundError as error:
+        raise PerceptideError(
+            "--client librdkafka needs confluent-kafka. Install it: pip install 'perceptide[librdkafka]'"
+        ) from error
+    return LibrdkafkaClients(connection)
+
+
+def _sign_in_fault(connection: Connection) -> str | None:
+    if not (sasl := connection.sasl):
+        return None
+    said = " ".join(complaints.copy()).lower().replace(" ", "")
+    if "unsupportedsaslmechanism" in said or "illegalsaslstate" in said or "currentsaslstate" in said:
+        return (
+            f"{connection.brokers} does not offer SASL {sasl.mechanism}. "
+            "Choose another --sasl-mechanism, or the port of its SASL listener."
+        )
+    if "authenticationfailed" in said or "saslauthenticationerror" in said:
+        return (
+            f"{connection.brokers} refused the password of user {sasl.username!r} for {sasl.mechanism}. "
+            "Check --sasl-username, --sasl-password and --sasl-mechanism."
+        )
+    return None
+
+
+def _transport_fault(connection: Connection) -> str | None:
+    """What is wrong with the first address that takes connections, or else with the first of all."""
+    unreachable = []
+    for host, port in connection.addresses:
+        try:
+            stream = socket.create_connection((host, port), SOCKET_SECONDS)
+        except (OSError, UnicodeError) as error:
+            unreachable.append(f"{host}:{port} ({getattr(error, 'strerror', None) or error})")
+            continue
+        with stream:
+            fault = _tls_fault(stream, host, connection.tls) if connection.tls else _wants_tls(stream, host)
+        return fault and f"{host}:{port} {fault}"
+    return f"Cannot reach Kafka at {', '.join(unreachable)}. Check --brokers, and that Kafka is running."
+
+
+def _tls_fault(stream: socket.socket, host: str, tls: Tls) -> str | None:
+    try:
+        # Under TLS 1.3 the verdict on our own certificate comes after the handshake.
+        with ssl_context(tls).wrap_socket(stream, server_hostname=host) as secured, suppress(TimeoutError):
+            secured.settimeout(SOCKET_SECONDS / 4)
+            secured.recv(1)
+    except ssl.SSLCertVerificationError as error:
+        why = error.verify_message
+        if "mismatch" in why:
+            return f"has a certificate for another host name. Use that name in --brokers. ({why})"
+        return f"has a certificate that is not trusted ({why}). Name its authority with --tls-ca."
+    except TimeoutError:
+        return None
+    except OSError as error:
+        if "alert" in str(error).lower():
+            return f"wants a client certificate that it trusts. Check --tls-cert and --tls-key. ({error})"
+        return f"does not speak TLS. Use the port of its TLS listener, or give --no-tls. ({error})"
+    return None
+
+
+def _wants_tls(stream: socket.socket, host: str) -> str | None:
+    try:
+        ssl_context(Tls()).wrap_socket(stream, server_hostname=host).close()
+    except ssl.SSLCertVerificationError:
+        pass
+    except OSError:
+        return None
+    return "speaks TLS. Give --tls, and --tls-ca if its authority is a private one."

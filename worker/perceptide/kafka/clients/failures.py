@@ -1,0 +1,54 @@
+"""Kafka's error codes, which both libraries pass on, classed by remedy."""
+
+from perceptide.errors import PerceptideError
+from perceptide.kafka.clients.interface import Denied, Displaced, Interrupted, OffsetGone, Rejected
+
+OFFSET_OUT_OF_RANGE = 1
+UNKNOWN_TOPIC = 3
+TOPIC_DENIED = 29
+TOPIC_EXISTS = 36
+FENCED_MEMBER_ID = 82
+
+_TOO_LARGE = (Rejected, "a record is larger than the topic allows. Raise its max.message.bytes")
+_REMEDIES: dict[int, tuple[type[Exception], str]] = {
+    OFFSET_OUT_OF_RANGE: (OffsetGone, "the offset is outside the partition, which was trimmed or re-created"),
+    10: _TOO_LARGE,
+    17: (PerceptideError, "a topic's name may have up to 249 ASCII letters, digits, '.', '_' and '-'"),
+    18: _TOO_LARGE,
+    23: (PerceptideError, "another application uses this group. Choose another --group"),
+    24: (PerceptideError, "the group's name is not valid. Choose another --group"),
+    26: (
+        PerceptideError,
+        "the brokers refuse the session timeout. Set session.timeout.ms with --client-setting",
+    ),
+    TOPIC_DENIED: (Denied, "the ACLs deny it on the topic"),
+    30: (Denied, "the ACLs deny it on the group. Allow Read there"),
+    31: (Denied, "the ACLs deny it on the cluster"),
+    32: (
+        Rejected,
+        "a timestamp is refused. Raise the topic's message.timestamp.before.max.ms or .after.max.ms",
+    ),
+    35: (PerceptideError, "the brokers are too old. Kafka 2.5 or later is needed"),
+    37: (Denied, "the brokers refuse that number of partitions"),
+    40: (Denied, "the brokers refuse the topic's settings"),
+    44: (Denied, "a policy of the cluster forbids it"),
+    50: (PerceptideError, "the brokers' transaction.max.timeout.ms is too low. Raise it"),
+    53: (Denied, "the ACLs deny it on the transactional id. Allow Write there"),
+    FENCED_MEMBER_ID: (Displaced, "another consumer has joined under the same member id"),
+    87: (Rejected, "the topic refuses a record, as a compacted one does those without a key"),
+}
+
+
+def failure(doing: str, code: int | None, detail: str) -> Exception:
+    """The interface's error for a library's. `doing` follows "Cannot". What is not listed may pass."""
+    if code in _REMEDIES:
+        kind, cause = _REMEDIES[code]
+        return kind(f"Cannot {doing}: {cause}. ({detail})")
+    return Interrupted(f"Cannot {doing}: {detail}")
+
+
+def unreadable_header(doing: str) -> PerceptideError:
+    return PerceptideError(
+        f"Cannot {doing}: a record has a header whose name is not UTF-8, which Kafka's format forbids. "
+        "Mend its producer, and move the group past it with kafka-consumer-groups --reset-offsets."
+    )

@@ -1,0 +1,130 @@
+"""The reader and the group consumer. Columns are taken with `map`, so no Python runs for each record."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from perceptide.kafka.clients.deadline import close_quietly
+from perceptide.kafka.clients.failures import unreadable_header
+from perceptide.kafka.clients.interface import DEADLINE, Committed, Fetched, Polled, without_nulls
+from perceptide.kafka.clients.librdkafka.errors import translated
+
+# The library's types allow None for what a fetched record always has.
+_Record: Any = Message
+
+
+class _Fetcher:
+    def __init__(self, consumer: Consumer, topic: str) -> None:
+        self._consumer = consumer
+        self._topic = topic
+        self._doing = f"read topic {topic!r}"
+        self._positions: dict[int, int] = {}
+
+    def _places(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
+
+    def start(self, offsets: Mapping[int, int]) -> None:
+        with translated(self._doing):
+            self._consumer.assign([TopicPartition(self._topic, *at) for at in offsets.items()])
+            # Waits for the library's thread, which until then reports the positions of before.
+            self._consumer.assignment()
+        self._positions = dict(offsets)
+
+    def _consume(self, timeout: float, limit: int) -> list[Message]:
+        """`consume` alone would wait out its timeout for a full batch."""
+        records = self._consumer.consume(limit, 0)
+        if not records and timeout and (first := self._consumer.poll(timeout)) is not None:
+            records = [first, *self._consumer.consume(limit - 1, 0)]
+        for error in filter(None, map(Message.error, records)):
+            raise KafkaException(error)
+        return records
+
+    def _columns(self, records: list[Message]) -> list[Fetched]:
+        for place in self._consumer.position(self._places(self._positions)):
+            self._positions[place.partition] = max(self._positions[place.partition], place.offset)
+        if len(self._positions) == 1:
+            return [self._batch(records)] if records else []
+        records.sort(key=_Record.partition)
+        return [self._batch(list(run)) for _, run in groupby(records, _Record.partition)]
+
+    def _batch(self, records: list[Any]) -> Fetched:
+        offsets: Sequence[int] = range(records[0].offset(), records[-1].offset() + 1)
+        if len(offsets) != len(records):
+            offsets = list(map(_Record.offset, records))
+        try:
+            headers = without_nulls(list(map(Message.headers, records)))
+        except (UnicodeDecodeError, SystemError) as error:
+            raise unreadable_header(self._doing) from error
+        return Fetched(
+            list(map(Message.value, records)),
+            offsets,
+            list(map(itemgetter(1), map(Message.timestamp, records))),
+            topic=self._topic,
+            partition=records[0].partition(),
+            keys=list(map(Message.key, records)),
+            headers=headers,
+        )
+
+    def positions(self) -> dict[int, int]:
+        return dict(self._positions)
+
+    def lag(self) -> int:
+        with translated(self._doing):
+            return sum(
+                max(
+                    0,
+                    self._consumer.get_watermark_offsets(at, cached=True)[1] - self._positions[at.partition],
+                )
+                for at in self._places(self._positions)
+            )
+
+    def close(self) -> None:
+        close_quietly(self._consumer.close)
+
+
+class Reader(_Fetcher):
+    def poll(self, timeout: float, limit: int) -> list[Fetched]:
+        with translated(self._doing):
+            return self._columns(self._consume(timeout, limit))
+
+
+class GroupConsumer(_Fetcher):
+    def __init__(self, consumer: Consumer, topic: str, group: str) -> None:
+        super().__init__(consumer, topic)
+        self._doing += f" in group {group!r}"
+        self._assigned: list[int] | None = None
+        self._membership: object = None
+        self._joining = True
+        with translated(self._doing):
+            consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+
+    def _on_revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
+        self._joining, self._assigned = True, None
+
+    def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        # The generation cannot move on before the next callback, so this one belongs to the assignment.
+        self._membership = consumer.consumer_group_metadata()
+        self._assigned = sorted(place.partition for place in assigned)
+        consumer.assign([])
+
+    def poll(self, timeout: float, limit: int) -> Polled:
+        with translated(self._doing):
+            records = self._consume(timeout, limit)
+            if not self._joining:
+                return Polled(self._columns(records), self._membership)
+        assigned, self._assigned = self._assigned, None
+        if assigned is not None:
+            self._joining, self._positions = False, {}
+        return Polled([], self._membership, assigned)
+
+    def committed(self, partitions: Sequence[int]) -> dict[int, Committed]:
+        if not partitions:
+            return {}
+        with translated(self._doing):
+            places = self._consumer.committed(self._places(partitions), DEADLINE)
+            for error in filter(None, (place.error for place in places)):
+                raise KafkaException(error)
+        return {at.partition: Committed(at.offset, at.metadata or "") for at in places if at.offset >= 0}

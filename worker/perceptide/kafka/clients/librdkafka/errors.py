@@ -1,0 +1,28 @@
+"""confluent-kafka's exceptions as the interface's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaError, KafkaException
+
+from perceptide.kafka.clients.failures import FENCED_MEMBER_ID, OFFSET_OUT_OF_RANGE, failure
+
+
+def code_of(error: KafkaException) -> int:
+    """The broker's code, also where librdkafka has put one of its own in its place."""
+    code, text = error.args[0].code(), error.args[0].str()
+    if code == KafkaError._AUTO_OFFSET_RESET and "out of range" in text:
+        return OFFSET_OUT_OF_RANGE
+    if code == KafkaError._FATAL and "group.instance.id" in text:
+        return FENCED_MEMBER_ID
+    return int(code)
+
+
+@contextmanager
+def translated(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise failure(doing, code_of(error), error.args[0].str()) from error
+    except (BufferError, RuntimeError, TimeoutError) as error:
+        raise failure(doing, None, str(error) or type(error).__name__) from error
