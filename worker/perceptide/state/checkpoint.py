@@ -7,8 +7,10 @@ told from a file whose format number was damaged.
 import os
 import struct
 from collections.abc import Callable, Iterator
+from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, Protocol
 
 import orjson
 import xxhash
@@ -38,7 +40,18 @@ class Savable(Protocol):
 
 
 def write_checkpoint(path: Path, frozen: Savable, extra: dict[str, Any]) -> None:
-    write_atomically(Path(path), _with_checksum(_parts(frozen, extra)))
+    write_atomically(Path(path), checkpoint_bytes(frozen, extra))
+
+
+def checkpoint_bytes(frozen: Savable, extra: dict[str, Any]) -> Iterator[bytes | memoryview]:
+    """The file's contents, a few megabytes at a time."""
+    header = orjson.dumps({"model": frozen.header, "extra": extra})
+    checksum = xxhash.xxh3_128()
+    head = memoryview(PREFIX.pack(MAGIC, FORMAT, len(header)) + header)
+    for part in chain([head], frozen.chunks()):
+        checksum.update(part)
+        yield part
+    yield checksum.digest()
 
 
 def read_checkpoint(path: Path, restore: Restore = Model.restore) -> tuple[Any, dict[str, Any]]:
@@ -50,16 +63,17 @@ def read_checkpoint(path: Path, restore: Restore = Model.restore) -> tuple[Any, 
         return read_open_checkpoint(file, str(path), restore)
 
 
-def read_open_checkpoint(file: BinaryIO, name: str, restore: Restore) -> tuple[Any, dict[str, Any]]:
+def read_open_checkpoint(
+    file: BufferedIOBase, name: str, restore: Restore = Model.restore
+) -> tuple[Any, dict[str, Any]]:
     """As `read_checkpoint`. The checksum is verified first, so no damaged length ever sizes a buffer."""
-    end = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
 
     def read_into(buffer: memoryview) -> None:
-        if buffer.nbytes > end - file.tell() or file.readinto(buffer) != buffer.nbytes:  # type: ignore[attr-defined]
+        if buffer.nbytes > end - file.tell() or file.readinto(buffer) != buffer.nbytes:
             raise ValueError("it is shorter than its header says")
 
     try:
-        _verify(file, end)
+        end = verify(file)
         header = _read_header(file, name, end)
         model = restore(header["model"], read_into)
         if file.tell() != end:
@@ -69,22 +83,9 @@ def read_open_checkpoint(file: BinaryIO, name: str, restore: Restore) -> tuple[A
     return model, header
 
 
-def _parts(frozen: Savable, extra: dict[str, Any]) -> Iterator[bytes | memoryview]:
-    header = orjson.dumps({"model": frozen.header, "extra": extra})
-    yield PREFIX.pack(MAGIC, FORMAT, len(header))
-    yield header
-    yield from frozen.chunks()
-
-
-def _with_checksum(parts: Iterator[bytes | memoryview]) -> Iterator[bytes | memoryview]:
-    checksum = xxhash.xxh3_128()
-    for part in parts:
-        checksum.update(part)
-        yield part
-    yield checksum.digest()
-
-
-def _verify(file: BinaryIO, end: int) -> None:
+def verify(file: BufferedIOBase) -> int:
+    """Where the checksum begins. Raises ValueError unless it is right."""
+    end = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
     file.seek(0)
     if end < PREFIX.size or file.read(len(MAGIC)) != MAGIC:
         raise ValueError("it does not begin as one does")
@@ -93,9 +94,10 @@ def _verify(file: BinaryIO, end: int) -> None:
         checksum.update(block)
     if file.read() != checksum.digest():
         raise ValueError("its checksum is wrong, so it was cut short or altered")
+    return end
 
 
-def _read_header(file: BinaryIO, name: str, end: int) -> dict[str, Any]:
+def _read_header(file: BufferedIOBase, name: str, end: int) -> dict[str, Any]:
     file.seek(0)
     _, version, length = PREFIX.unpack(file.read(PREFIX.size))
     if version > FORMAT:

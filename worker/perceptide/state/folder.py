@@ -14,7 +14,6 @@ import xxhash
 
 from perceptide.errors import PerceptideError
 from perceptide.model.model import MODEL_VERSION, Model
-from perceptide.settings import MEGABYTE
 from perceptide.state.atomic import UNFINISHED, write_atomically
 from perceptide.state.checkpoint import (
     CHECKSUM_BYTES,
@@ -23,14 +22,13 @@ from perceptide.state.checkpoint import (
     read_checkpoint,
     write_checkpoint,
 )
-from perceptide.state.retention import Checkpoint, worth_keeping
+from perceptide.state.retention import DISK_BUDGET, Checkpoint, worth_keeping
 
 log = structlog.get_logger()
 
 # The number orders checkpoints even if the clock is set back.
 NAME = re.compile(r"(\d+)-(\d{8}T\d{6}\.\d{6}Z)\.checkpoint")
 WINDOW = ".window"
-DISK_BUDGET = 10 * 1024 * MEGABYTE
 
 
 class Loaded(NamedTuple):

@@ -5,6 +5,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from perceptide.settings import MEGABYTE
+
+DISK_BUDGET = 10 * 1024 * MEGABYTE
 RECENT = 5
 ALWAYS = 2
 """The newest, and one to fall back on, are kept whatever the budget."""
