@@ -8,7 +8,7 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.structs import MemberState
 
-from perceptide.kafka.clients.deadline import close_quietly
+from perceptide.kafka.clients.deadline import close_quietly, within
 from perceptide.kafka.clients.interface import DEADLINE, Committed, Fetched, Polled, without_nulls
 from perceptide.kafka.clients.kafka_python.errors import translated
 
@@ -84,7 +84,14 @@ class GroupConsumer(_Fetcher, ConsumerRebalanceListener):
         self._assigned: list[int] | None = None
         self._membership: object = None
         self._joining = True
-        consumer.subscribe([topic], listener=self)
+        try:
+            with translated(self._doing):
+                consumer.subscribe([topic], listener=self)
+                # A leader that has yet to hear of the topic would hand out no partitions.
+                within(DEADLINE, lambda: consumer.partitions_for_topic(topic))
+        except BaseException:
+            self.close()
+            raise
 
     # Listeners run on the library's I/O thread, where nothing may wait for the broker.
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:

@@ -49,7 +49,7 @@ _PRODUCER = {
     "max_request_size": MAX_SEND_BYTES,
     "metrics_enabled": False,
     # A transaction that follows at once finds the last one still closing, and waits this long.
-    "retry_backoff_ms": 5,
+    "retry_backoff_ms": 2,
     "transaction_timeout_ms": TRANSACTION_SECONDS * 1000,
 }
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG

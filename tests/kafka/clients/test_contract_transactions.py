@@ -1,0 +1,140 @@
+"""The contract of group consumers and transactional producers, on each client."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from perceptide.kafka.clients.interface import Committed, Displaced, Interrupted, Outgoing, Rejected
+from tests.kafka.clients.topics import new_topic, put, read_values, rebalanced, unique, until
+
+
+def test_nothing_is_read_until_the_member_says_where_to_start(clients, using):
+    topic = new_topic(clients)
+    put(clients, topic, [b"a", b"b", b"c"])
+    consumer = using(clients.consumer(topic, unique("group"), "one"))
+    assert rebalanced(consumer).assigned == [0]
+    assert consumer.committed([0]) == {}
+    assert consumer.poll(0.3, 10).batches == []
+    consumer.start({0: 1})
+    assert until(lambda: consumer.poll(0.05, 10).batches)[0].values == [b"b", b"c"]
+    assert consumer.positions() == {0: 3}
+    assert consumer.committed([0]) == {}
+
+
+def test_records_and_offsets_appear_together_when_another_thread_commits(clients, using):
+    source, sink = new_topic(clients), new_topic(clients)
+    consumer = using(clients.consumer(source, unique("group"), "one"))
+    membership = rebalanced(consumer).membership
+    producer = using(clients.transactional_producer(unique("producer")))
+    producer.begin()
+    producer.send(Outgoing(sink, [b"a", b"b"], partition=0))
+    producer.send_offsets(source, {0: Committed(7, "note")}, membership)
+    assert read_values(clients, sink) == []
+    assert read_values(clients, sink, committed=False) == [b"a", b"b"]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(producer.commit).result()
+    assert consumer.committed([0]) == {0: Committed(7, "note")}
+    assert until(lambda: read_values(clients, sink)) == [b"a", b"b"]
+
+
+def test_new_producer_aborts_and_fences_the_old_and_readers_pass_over_it(clients, using):
+    topic, name = new_topic(clients), unique("producer")
+    old = using(clients.transactional_producer(name))
+    old.begin()
+    old.send(Outgoing(topic, [b"kept"]))
+    old.commit()
+    old.begin()
+    old.send(Outgoing(topic, [b"lost"] * 3))
+    old.flush()
+    admin = using(clients.admin())
+    assert admin.span(topic, 0) == (0, 2, 5)
+    using(clients.transactional_producer(name))
+    with pytest.raises(Interrupted):
+        old.commit()
+
+    consumer, values = using(clients.consumer(topic, unique("group"), "one")), []
+    rebalanced(consumer)
+    consumer.start({0: 0})
+
+    def drained():
+        values.extend(value for batch in consumer.poll(0.05, 10).batches for value in batch.values)
+        return consumer.positions() == {0: 6}
+
+    until(drained)
+    assert values == read_values(clients, topic) == [b"kept"]
+
+
+def test_transaction_with_one_failed_record_is_not_committed(clients, using):
+    good, small = new_topic(clients), new_topic(clients, config={"max.message.bytes": "1000"})
+    producer = using(clients.transactional_producer(unique("producer")))
+    producer.begin()
+    with pytest.raises(Rejected, match=small):
+        producer.send(Outgoing(good, [b"a"]))
+        producer.send(Outgoing(small, [random.Random(1).randbytes(5000)]))
+        producer.commit()
+    assert read_values(clients, good) == []
+
+
+def test_offsets_polled_before_a_rebalance_are_fenced(clients, using):
+    topic, group = new_topic(clients, partitions=2), unique("group")
+    first = using(clients.consumer(topic, group, "one"))
+    before = rebalanced(first)
+    assert before.assigned == [0, 1]
+    first.start({0: 0, 1: 0})
+    second = using(clients.consumer(topic, group, "two"))
+    with ThreadPoolExecutor() as pool:
+        after = list(pool.map(rebalanced, (first, second)))
+    assert sorted(polled.assigned for polled in after) == [[0], [1]]
+
+    stale = using(clients.transactional_producer(unique("producer")))
+    stale.begin()
+    with pytest.raises(Interrupted):
+        stale.send_offsets(topic, {0: Committed(1)}, before.membership)
+    fresh = using(clients.transactional_producer(unique("producer")))
+    fresh.begin()
+    fresh.send_offsets(topic, {after[0].assigned[0]: Committed(2)}, after[0].membership)
+    fresh.commit()
+    assert second.committed([0, 1]) == {after[0].assigned[0]: Committed(2)}
+
+
+def test_member_beyond_the_partitions_is_assigned_none(clients, using):
+    topic, group = new_topic(clients), unique("group")
+    members = [using(clients.consumer(topic, group, name)) for name in ("one", "two")]
+    held = {}
+
+    def follow(member):
+        def settled():
+            if (assigned := member.poll(0.05, 10).assigned) is not None:
+                held[member] = assigned
+                member.start(dict.fromkeys(assigned, 0))
+            return sorted(held.values()) == [[], [0]]
+
+        until(settled)
+        return member.positions(), member.lag()
+
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(follow, members), key=str) == [({0: 0}, 0), ({}, 0)]
+
+
+def test_member_whose_id_is_taken_cannot_commit(clients, using):
+    topic, group = new_topic(clients), unique("group")
+    old = using(clients.consumer(topic, group, "one"))
+    membership = rebalanced(old).membership
+    assert rebalanced(using(clients.consumer(topic, group, "one"))).assigned == [0]
+    producer = using(clients.transactional_producer(unique("producer")))
+    producer.begin()
+    with pytest.raises(Displaced):
+        producer.send_offsets(topic, {0: Committed(1)}, membership)
+
+
+def test_closing_twice_raises_nothing(clients):
+    topic = new_topic(clients)
+    for opened in (
+        clients.admin(),
+        clients.producer(),
+        clients.reader(topic, "tests"),
+        clients.consumer(topic, unique("group"), "one"),
+        clients.transactional_producer(unique("producer")),
+    ):
+        assert (opened.close(), opened.close()) == (None, None)

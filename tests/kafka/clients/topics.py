@@ -1,0 +1,52 @@
+"""Small steps on topics, through the client interface."""
+
+import time
+import uuid
+from contextlib import closing
+
+from perceptide.kafka.clients.interface import Outgoing
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+def new_topic(clients, partitions=1, config=None):
+    name = unique("topic")
+    with closing(clients.admin()) as admin:
+        assert admin.create_topic(name, partitions, config or {})
+    return name
+
+
+def put(clients, topic, values, **columns):
+    with closing(clients.producer()) as producer:
+        producer.send(Outgoing(topic, values, **columns))
+        producer.flush()
+
+
+def until(attempt, seconds=40):
+    """The first true result of `attempt`."""
+    give_up = time.monotonic() + seconds
+    while not (result := attempt()):
+        assert time.monotonic() < give_up, "waited in vain"
+    return result
+
+
+def read_batches(clients, topic, committed=True):
+    with closing(clients.admin()) as admin:
+        spans = {at: admin.span(topic, at) for at in range(admin.topic(topic).partitions)}
+    ends = {at: span.stable if committed else span.end for at, span in spans.items()}
+    batches = []
+    with closing(clients.reader(topic, "tests", committed=committed)) as reader:
+        reader.start({at: span.start for at, span in spans.items()})
+        until(lambda: batches.extend(reader.poll(0.05, 5000)) or reader.positions() == ends)
+    return batches
+
+
+def read_values(clients, topic, committed=True):
+    return [value for batch in read_batches(clients, topic, committed) for value in batch.values]
+
+
+def rebalanced(consumer):
+    """The poll that ends the next rebalance."""
+    return until(lambda: (polled := consumer.poll(0.05, 100)).assigned is not None and polled)
