@@ -3,12 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from perceptide.kafka.clients.connect import connect
-from perceptide.kafka.clients.connection import CLIENTS, Connection
-
-
-@pytest.fixture(params=CLIENTS)
-def client(request):
-    return request.param
+from perceptide.kafka.clients.connection import Connection
 
 
 @pytest.fixture

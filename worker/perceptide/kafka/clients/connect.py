@@ -1,5 +1,6 @@
 """First contact with a cluster. The libraries report most mistakes as a timeout, so this finds the cause."""
 
+import re
 import socket
 import ssl
 from contextlib import suppress
@@ -13,6 +14,12 @@ from perceptide.kafka.clients.tls import ssl_context
 # A plain mistake is named after the first wait. A cluster that may just be slow gets the second.
 PROBE_SECONDS = (3.0, 6.0)
 SOCKET_SECONDS = 2.0
+
+_NOT_OFFERED = re.compile("Unsupported ?SASL ?mechanism|IllegalSaslState|current SASL state", re.IGNORECASE)
+_REFUSED = re.compile("Authentication ?failed|SASL authentication error", re.IGNORECASE)
+# kafka-python drops a reply that comes with the end of the stream. It shows only that a broker gave its
+# version, which is all that one does for a stranger, and then hung up.
+_HUNG_UP = re.compile(r"bootstrap.*broker_version=\(\d.*socket disconnected")
 
 
 def connect(connection: Connection) -> Clients:
@@ -49,17 +56,20 @@ def _library(connection: Connection) -> Clients:
 
 
 def _sign_in_fault(connection: Connection) -> str | None:
-    if not (sasl := connection.sasl):
-        return None
-    said = " ".join(complaints.copy()).lower().replace(" ", "")
-    if "unsupportedsaslmechanism" in said or "illegalsaslstate" in said or "currentsaslstate" in said:
+    said, sasl, place = "\n".join(complaints.copy()), connection.sasl, connection.brokers
+    if not sasl:
         return (
-            f"{connection.brokers} does not offer SASL {sasl.mechanism}. "
-            "Choose another --sasl-mechanism, or the port of its SASL listener."
+            f"{place} wants a sign-in. Give --sasl-username and --sasl-password."
+            if _HUNG_UP.search(said)
+            else None
         )
-    if "authenticationfailed" in said or "saslauthenticationerror" in said:
+    if _NOT_OFFERED.search(said):
         return (
-            f"{connection.brokers} refused the password of user {sasl.username!r} for {sasl.mechanism}. "
+            f"{place} does not offer SASL {sasl.mechanism}. Choose another --sasl-mechanism, or another port."
+        )
+    if _REFUSED.search(said) or _HUNG_UP.search(said):
+        return (
+            f"{place} refused the password of user {sasl.username!r}, or the mechanism {sasl.mechanism}. "
             "Check --sasl-username, --sasl-password and --sasl-mechanism."
         )
     return None

@@ -6,6 +6,7 @@ from perceptide.kafka.clients.interface import Denied, Displaced, Interrupted, O
 OFFSET_OUT_OF_RANGE = 1
 UNKNOWN_TOPIC = 3
 TOPIC_DENIED = 29
+CLUSTER_DENIED = 31
 TOPIC_EXISTS = 36
 FENCED_MEMBER_ID = 82
 
@@ -23,7 +24,7 @@ _REMEDIES: dict[int, tuple[type[Exception], str]] = {
     ),
     TOPIC_DENIED: (Denied, "the ACLs deny it on the topic"),
     30: (Denied, "the ACLs deny it on the group. Allow Read there"),
-    31: (Denied, "the ACLs deny it on the cluster"),
+    CLUSTER_DENIED: (Denied, "the ACLs deny it on the topic and on the cluster"),
     32: (
         Rejected,
         "a timestamp is refused. Raise the topic's message.timestamp.before.max.ms or .after.max.ms",

@@ -1,5 +1,6 @@
 """kafka-python's exceptions as the interface's."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,5 +15,6 @@ def translated(doing: str) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise unreadable_header(doing) from error
     except Exception as error:
-        code = None if isinstance(error, OSError) else getattr(error, "errno", None)
-        raise failure(doing, code, str(error) or type(error).__name__) from error
+        # The text keeps a broker's code also where the library has wrapped its error in a general one.
+        code = re.search(r"\[Error (\d+)\]", str(error))
+        raise failure(doing, int(code[1]) if code else None, str(error) or type(error).__name__) from error

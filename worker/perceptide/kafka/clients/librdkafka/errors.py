@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException
 
-from perceptide.kafka.clients.failures import FENCED_MEMBER_ID, OFFSET_OUT_OF_RANGE, failure
+from perceptide.kafka.clients.failures import CLUSTER_DENIED, FENCED_MEMBER_ID, OFFSET_OUT_OF_RANGE, failure
+from perceptide.kafka.clients.library_log import complaints
 
 
 def code_of(error: KafkaException) -> int:
@@ -24,5 +25,9 @@ def translated(doing: str) -> Iterator[None]:
         yield
     except KafkaException as error:
         raise failure(doing, code_of(error), error.args[0].str()) from error
+    except SystemError as error:
+        # After a fatal error the library logs it, which wipes out the exception that it was raising.
+        said = next((line for line in reversed(complaints.copy()) if "Fatal" in line), "a fatal error")
+        raise failure(doing, CLUSTER_DENIED if "Cluster authorization" in said else None, said) from error
     except (BufferError, RuntimeError, TimeoutError) as error:
         raise failure(doing, None, str(error) or type(error).__name__) from error

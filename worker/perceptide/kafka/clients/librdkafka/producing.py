@@ -28,6 +28,9 @@ class Producer:
     def _reporter(self) -> Any:
         return self._report
 
+    def _named_topics(self) -> str:
+        return ", ".join(map(repr, sorted(self._topics)))
+
     def _meet(self, topic: str) -> None:
         """Left to itself, the library asks about a new topic at its next scan, up to a second later."""
         if error := self._producer.list_topics(topic, DEADLINE).topics[topic].error:
@@ -55,7 +58,7 @@ class Producer:
             deque(sends, maxlen=0)
 
     def flush(self) -> None:
-        with translated("flush records"):
+        with translated(f"write to {self._named_topics()}"):
             if self._producer.flush(DEADLINE):
                 raise TimeoutError
         for topic, error in self._failures.items():
@@ -87,7 +90,7 @@ class TransactionalProducer(Producer):
         """A record that fails dooms its transaction, so none needs a callback, which would take the GIL."""
 
     def _doing(self, step: str) -> str:
-        return f"{step} as {self._id!r}, writing to {', '.join(map(repr, sorted(self._topics)))}"
+        return f"{step} as {self._id!r}, writing to {self._named_topics()}"
 
     def begin(self) -> None:
         with translated(f"begin a transaction as {self._id!r}"):

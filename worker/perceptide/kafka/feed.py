@@ -1,0 +1,114 @@
+"""Putting a file's records on a topic."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import structlog
+
+from perceptide.errors import PerceptideError
+from perceptide.events.columns import Records
+from perceptide.events.decode import decode
+from perceptide.files.summary import Summary
+from perceptide.kafka.clients.interface import Clients, Denied, Interrupted, Outgoing
+from perceptide.settings import InputSettings
+
+log = structlog.get_logger()
+
+SLICE_SECONDS = 0.01
+
+
+def ensure_topic(clients: Clients, name: str, partitions: int | None) -> int:
+    """Create the topic if it is missing. Returns how many partitions it has."""
+    with closing(clients.admin()) as admin:
+        if admin.topic(name) is None:
+            try:
+                if admin.create_topic(name, partitions or 1, {}):
+                    log.info("created a topic", topic=name, partitions=partitions or 1)
+            except Denied as denial:
+                raise PerceptideError(
+                    f"The topic {name!r} does not exist and could not be created. {denial}\n"
+                    f"Have it created:\n  kafka-topics.sh --create --topic {name}"
+                ) from denial
+        if (topic := admin.topic(name)) is None:
+            raise Interrupted(f"The new topic {name!r} is not ready yet")
+    if partitions not in (None, topic.partitions):
+        log.warning(
+            "the topic exists, so --partitions has no effect", topic=name, partitions=topic.partitions
+        )
+    return topic.partitions
+
+
+def check_beginning(source: str, records: Records, settings: InputSettings) -> None:
+    """Refuse a file that begins with nothing but dead letters: its fields or format were mistaken."""
+    events = decode(records, settings)
+    if events.dead:
+        summary = Summary(source)
+        summary.add(records, events.dead, Counter(events.skipped.values()))
+        summary.check()
+
+
+class Feed:
+    """Sends records keyed by id, so that a late label reaches the partition that has its text.
+
+    A record that looks unusable is sent too: the worker's settings decide, and its dead letters keep it.
+    Only rows that the file's reader could not turn into records stay behind, and `report` tells of both.
+    """
+
+    def __init__(self, source: str, settings: InputSettings, rate: float | None = None) -> None:
+        self.sent = 0
+        self._settings, self._rate = settings, rate
+        self._unsent = Summary(source)
+        self._doubtful = 0
+        self._first_doubt: dict[str, object] = {}
+        self._due = 0.0
+
+    def run(self, clients: Clients, topic: str, partitions: int, batches: Iterable[Records]) -> None:
+        with closing(clients.producer()) as producer:
+            for records in batches:
+                values, keys = self._keyed(records)
+                for part in self._paced(len(values)):
+                    # With one partition there is no need to hash the keys.
+                    only = 0 if partitions == 1 else None
+                    producer.send(Outgoing(topic, values[part], keys[part], partition=only))
+                    producer.flush()
+                    self.sent += len(values[part])
+
+    def report(self) -> None:
+        """Raises PerceptideError if the file had rows, and none could be sent."""
+        self._unsent.check()
+        self._unsent.report()
+        if self._doubtful:
+            log.warning(
+                f"Sent {self._doubtful:,} records that a worker with these options makes dead letters of",
+                **self._first_doubt,
+            )
+
+    def _keyed(self, records: Records) -> tuple[list[bytes | None], list[bytes | None]]:
+        events = decode(records, self._settings)
+        self._unsent.add(records, records.refused, Counter())
+        if doubtful := events.dead.keys() - records.refused.keys():
+            cause, detail = events.dead[min(doubtful)]
+            first: dict[str, object] = {
+                "reason": cause.value,
+                "first_line": records.offsets[min(doubtful)],
+                "detail": detail,
+            }
+            self._first_doubt = self._first_doubt or first
+            self._doubtful += len(doubtful)
+        rows = [row for row in range(len(records.values)) if row not in records.refused]
+        keys = [None if name is None else name.encode() for name in events.ids]
+        return [records.values[row] for row in rows], [keys[row] for row in rows]
+
+    def _paced(self, count: int) -> Iterator[slice]:
+        """Each slice of `count` records, when it is due."""
+        step = max(1, int(self._rate * SLICE_SECONDS) if self._rate else count)
+        for start in range(0, count, step):
+            if self._rate:
+                now = time.monotonic()
+                # Only a second's delay is made up for, so that a stall is not followed by a flood.
+                self._due = max(self._due or now, now - 1)
+                time.sleep(max(0, self._due - now))
+                self._due += min(step, count - start) / self._rate
+            yield slice(start, start + step)
