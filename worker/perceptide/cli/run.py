@@ -1,0 +1,146 @@
+"""`perceptide run`: the Kafka worker."""
+
+import functools
+import gc
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perceptide.cli.connection import connection_options
+from perceptide.cli.names import GROUP, TOPIC
+from perceptide.cli.options import chosen_settings, input_options, model_options, window_options
+from perceptide.cli.values import ADDRESS, DURATION, SIZE, size_text
+from perceptide.errors import PerceptideError
+from perceptide.kafka.clients.connection import Connection
+from perceptide.kafka.job import Job, lessons_topic
+
+DEFAULT_HTTP = ("127.0.0.1", 8080)
+RECORD_FORMATS = ("auto", "jsonl", "text")
+
+
+@click.command()
+@click.option("--input", required=True, type=TOPIC, help="The topic of events.")
+@click.option("--output", required=True, type=TOPIC, help="The topic for predictions.")
+@click.option("--dead-letters", type=TOPIC, help="The topic for unusable records. [default: OUTPUT.dead]")
+@click.option(
+    "--group",
+    type=GROUP,
+    help="Workers of a group share the input and one model. [default: perceptide-OUTPUT]",
+)
+@click.option(
+    "--state",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="This worker's own folder for checkpoints. It may be empty.",
+)
+@click.option(
+    "--checkpoint-every",
+    type=DURATION,
+    default=Job.checkpoint_every,
+    show_default=True,
+    help="How often a model that has changed is saved.",
+)
+@click.option(
+    "--disk-budget",
+    type=SIZE,
+    default=Job.disk_budget,
+    help=f"The most that checkpoints may take; two are always kept. [default: {size_text(Job.disk_budget)}]",
+)
+@click.option(
+    "--keep-lessons",
+    type=DURATION,
+    default=Job.keep_lessons,
+    help="How long labelled texts stay in the lessons topic. [default: 7d]",
+)
+@click.option("--until-idle", type=DURATION, help="Exit once the group has had nothing to do for this long.")
+@click.option("--skip-lost-input", is_flag=True, help="Go on past input that was deleted before it was read.")
+@click.option(
+    "--http",
+    type=ADDRESS,
+    help="Where to serve the dashboard, metrics and health. [default: 127.0.0.1:8080, or a free port]",
+)
+@click.option("--http-token", metavar="SECRET", help="What the dashboard and /predict ask for.")
+@connection_options
+@model_options
+@input_options
+@window_options
+def command(
+    output: str,
+    dead_letters: str | None,
+    group: str | None,
+    http: tuple[str, int] | None,
+    http_token: str | None,
+    connection: Connection,
+    model_choices: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Predict and learn from a Kafka topic, exactly once."""
+    group = group or GROUP.convert(f"perceptide-{output}", None, None)
+    job = Job(
+        output=output,
+        dead_letters=dead_letters or TOPIC.convert(f"{output}.dead", None, None),
+        group=group,
+        choose_settings=functools.partial(chosen_settings, model_choices, place=f"the group {group!r}"),
+        **options,
+    )
+    _check(job)
+    stop = _stop_on_signals()
+
+    from perceptide.kafka.clients.connect import connect
+
+    clients = connect(connection)
+
+    import structlog
+
+    from perceptide.kafka.worker import Worker
+    from perceptide.web.monitor import Monitor
+    from perceptide.web.server import serve
+
+    # Threads hand batches to each other, and every batch makes many objects that die without a cycle.
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
+
+    monitor = Monitor()
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(serve(monitor, *(http or DEFAULT_HTTP), http_token))
+        except PerceptideError:
+            if http:
+                raise
+            url = stack.enter_context(serve(monitor, DEFAULT_HTTP[0], 0, http_token))
+        structlog.get_logger().info("serving", url=url)
+        Worker(job, clients, monitor, stop).run()
+
+
+def _check(job: Job) -> None:
+    topics = [job.input, job.output, job.dead_letters, lessons_topic(job.group)]
+    if len(set(topics)) < len(topics):
+        raise click.UsageError(
+            f"The input, output, dead-letter and lessons topics must all differ, but are {', '.join(topics)}."
+        )
+    if job.input_settings.format not in RECORD_FORMATS:
+        raise click.UsageError(
+            f"--format {job.input_settings.format} is for files. Records are {', '.join(RECORD_FORMATS)}; "
+            "`perceptide feed` puts any file on a topic."
+        )
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first signal lets the transaction finish and the model be saved. A second kills, which is safe."""
+    stop = threading.Event()
+
+    def ask_to_stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # A handler interrupts the main thread, which may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, ask_to_stop)
+    return stop

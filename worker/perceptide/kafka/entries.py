@@ -1,0 +1,106 @@
+"""What the lessons log holds beside lessons, and a reader's place in it.
+
+A lesson has no key. The header has the key `header`. A snapshot is a checkpoint file cut into chunks, whose
+key is the snapshot's `chunk_key`, and then one record with the key `snapshot` that makes it count.
+"""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar, get_origin
+
+import orjson
+
+from perceptide.errors import PerceptideError
+
+FORMAT = 1
+HEADER = b"header"
+SNAPSHOT = b"snapshot"
+PERIODIC_CHUNK = "chunk:"
+PUBLISHED_CHUNK = "publish:"
+
+Entry = TypeVar("Entry", "Header", "Snapshot", "Place")
+
+
+@dataclass(frozen=True)
+class Header:
+    """Begins the log with an untrained model. Of several, written by racing workers, the first counts."""
+
+    model_version: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Says "this was the model at offset `at`" or, if published, "from here on, this is the model"."""
+
+    model_version: int
+    chunk_key: str
+    first: int
+    """No chunk lies before this offset."""
+    learned_to: dict[str, int]
+    at: int = -1
+    """A publication that has this only changes settings: the lessons since are learned on top of it."""
+    source: str = ""
+    """When published: the newest checkpoint in the folder that it came from."""
+
+    @property
+    def published(self) -> bool:
+        return self.chunk_key.startswith(PUBLISHED_CHUNK)
+
+
+@dataclass(frozen=True)
+class Place:
+    """How far a model has followed a log, and what it noticed on the way. Saved with the model."""
+
+    log: str
+    """The lessons topic's name and id."""
+    next: int
+    last: int = -1
+    digest: str = ""
+    """Of the record at `last`. It shows up a log that lost its tail and has grown again since."""
+    changed: int = 0
+    """The offset after the last record that changed the model."""
+    covered: int = 0
+    """The offset of the model in the newest periodic snapshot. The log before it can go."""
+    covered_time: int = 0
+    volume: int = 0
+    """Bytes of lessons so far."""
+    covered_volume: int = 0
+    publishing: int = 0
+    """The timestamp of the latest chunk of an unfinished publication, or 0."""
+    sources: list[str] = field(default_factory=list)
+    """Of the latest publications."""
+
+    @property
+    def topic(self) -> str:
+        return self.log.rpartition("@")[0]
+
+
+def encode(entry: Header | Snapshot) -> bytes:
+    return orjson.dumps({"format": FORMAT, **asdict(entry)})
+
+
+def decode(kind: type[Entry], value: bytes | None) -> Entry | None:
+    """None for a record that no perceptide wrote."""
+    return from_json(kind, refuse_newer(value))
+
+
+def from_json(kind: type[Entry], stored: object) -> Entry | None:
+    types: dict[str, Any] = {one.name: get_origin(one.type) or one.type for one in fields(kind)}
+    if isinstance(stored, dict) and all(isinstance(stored.get(name), types[name]) for name in types):
+        return kind(**{name: stored[name] for name in types})
+    return None
+
+
+def refuse_newer(value: bytes | None) -> object:
+    """A record's JSON, or None. Stops at a newer format, as the workers that can read it will obey it."""
+    try:
+        stored = orjson.loads(value or b"")
+    except orjson.JSONDecodeError:
+        return None
+    match stored:
+        case {"format": int(version)} if version > FORMAT:
+            raise PerceptideError(
+                f"The lessons topic holds a record of format {version}, and this perceptide reads format "
+                f"{FORMAT}. Upgrade this worker."
+            )
+    return stored

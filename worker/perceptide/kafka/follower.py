@@ -1,0 +1,118 @@
+"""Keeping a model in step with the lessons log. Recovery and learning from other workers are both this."""
+
+import time
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import structlog
+
+from perceptide.engine.engine import Engine
+from perceptide.errors import PerceptideError
+from perceptide.kafka.clients.interface import Fetched, Interrupted, OffsetGone
+from perceptide.kafka.entries import PUBLISHED_CHUNK, SNAPSHOT, Place, Snapshot, decode
+from perceptide.kafka.lessons import REPUBLISH, LessonsLog, digest, settle
+from perceptide.kafka.recovery import after_publication, rebuild
+from perceptide.kafka.scan import until_reached
+
+log = structlog.get_logger()
+
+RECORDS_PER_POLL = 500
+KEEP_UP_SECONDS = 1
+
+
+class Follower:
+    """Between calls, the engine's settled model is the log's model at `place`.
+
+    It outlives the clients: `attach` gives it new ones. One thread calls it, and any may read `place`.
+    """
+
+    _lessons: LessonsLog
+
+    def __init__(self, engine: Engine, place: Place) -> None:
+        self.engine = engine
+        self.place = place
+        self._cut_off = False
+
+    def attach(self, lessons: LessonsLog) -> None:
+        """Drop what is provisional, and catch up with the log as these clients see it."""
+        self.engine.abandon()
+        self._lessons = lessons
+        if stranger := lessons.disowns(self.place):
+            raise PerceptideError(f"The worker's model is no longer the group's: {stranger}. {REPUBLISH}")
+        if self._cut_off or self.place.next < lessons.span().start:
+            if (start := rebuild(lessons)) is None:
+                raise Interrupted("the lessons log has lost its beginning")
+            self.engine.replace(start.model, start.learned_to)
+            self.place, self._cut_off = start.place, False
+            log.info("took up a snapshot, as the log was trimmed past this worker's model")
+        lessons.reader.start({0: self.place.next})
+        self.catch_up()
+
+    def lag(self) -> int:
+        return self._lessons.reader.lag()
+
+    def catch_up(self) -> None:
+        """Learn all that is in the log now, waiting for transactions that are still open."""
+        for _ in until_reached(lambda: self.place.next, self._lessons.span().end, self._lessons.pulse):
+            self._follow(0.1)
+
+    def keep_up(self) -> None:
+        """Learn what has arrived, without waiting. Lessons come before input, but cannot shut it out."""
+        deadline = time.monotonic() + KEEP_UP_SECONDS
+        while self._follow(0) and self.lag() and time.monotonic() < deadline:
+            pass
+
+    def _follow(self, timeout: float) -> bool:
+        """False if nothing arrived in time."""
+        try:
+            polled = self._lessons.reader.poll(timeout, RECORDS_PER_POLL)
+            undisturbed = all(map(self._apply, polled))
+        except OffsetGone as error:
+            self._cut_off = True
+            raise Interrupted("records that the model needs are gone from the lessons log") from error
+        if undisturbed and (position := self._lessons.reader.positions()[0]) > self.place.next:
+            self.place = replace(self.place, next=position)
+        return bool(polled)
+
+    def _apply(self, fetched: Fetched) -> bool:
+        """False if the reader was moved, and will give the rest of these records again."""
+        for key, run in groupby(range(len(fetched.keys)), fetched.keys.__getitem__):
+            rows = list(run)
+            if key is None:
+                lessons = [fetched.values[row] or b"" for row in rows]
+                settle(self.engine, lessons)
+                volume = self.place.volume + sum(map(len, lessons))
+                self._pass(fetched, rows[-1], changed=fetched.offsets[rows[-1]] + 1, volume=volume)
+            elif key == SNAPSHOT:
+                if not all(self._note_snapshot(fetched, row) for row in rows):
+                    return False
+            elif key.startswith(PUBLISHED_CHUNK.encode()):
+                self._pass(fetched, rows[-1], publishing=fetched.timestamps[rows[-1]])
+            else:
+                self._pass(fetched, rows[-1])
+        return True
+
+    def _pass(self, fetched: Fetched, row: int, **noticed: Any) -> None:
+        offset = fetched.offsets[row]
+        last = digest(fetched.values[row])
+        self.place = replace(self.place, next=offset + 1, last=offset, digest=last, **noticed)
+
+    def _note_snapshot(self, fetched: Fetched, row: int) -> bool:
+        snapshot = decode(Snapshot, fetched.values[row])
+        if snapshot and snapshot.published:
+            self._adopt(fetched.offsets[row], snapshot)
+            return False
+        if snapshot and snapshot.at >= self.place.covered:
+            written, volume = fetched.timestamps[row], self.place.volume
+            self._pass(fetched, row, covered=snapshot.at, covered_time=written, covered_volume=volume)
+        else:
+            self._pass(fetched, row)
+        return True
+
+    def _adopt(self, offset: int, snapshot: Snapshot) -> None:
+        model, _ = self._lessons.download(offset, snapshot)
+        self.engine.replace(model, snapshot.learned_to)
+        self.place = after_publication(self.place, offset, snapshot)
+        self._lessons.reader.start({0: self.place.next})
+        log.info("took up a published model", learned=model.learned, offset=offset)

@@ -1,0 +1,37 @@
+"""What a worker is asked to do. Importing this module is cheap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perceptide.settings import InputSettings, ModelSettings, WindowSettings
+from perceptide.state.retention import DISK_BUDGET
+
+SNAPSHOTS_PER_RETENTION = 7
+
+
+@dataclass(frozen=True)
+class Job:
+    input: str
+    output: str
+    dead_letters: str
+    group: str
+    state: Path
+    choose_settings: Callable[[ModelSettings | None], ModelSettings]
+    """Given None, the settings for a new model. Given the group's, it raises if the user asked for others."""
+    input_settings: InputSettings = field(default_factory=InputSettings)
+    window_settings: WindowSettings = field(default_factory=WindowSettings)
+    checkpoint_every: float = 30
+    keep_lessons: float = 7 * 86400
+    disk_budget: int = DISK_BUDGET
+    until_idle: float | None = None
+    skip_lost_input: bool = False
+
+    @property
+    def snapshot_every(self) -> float:
+        """Often enough that lessons are in a snapshot by the time they are due to go."""
+        return self.keep_lessons / SNAPSHOTS_PER_RETENTION
+
+
+def lessons_topic(group: str) -> str:
+    return f"{group}.lessons"

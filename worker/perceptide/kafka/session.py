@@ -1,0 +1,161 @@
+"""The worker's loop, for as long as one set of clients can be trusted."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import structlog
+
+from perceptide.kafka.checkpointer import Checkpointer
+from perceptide.kafka.clients.interface import (
+    Admin,
+    Clients,
+    Committed,
+    GroupConsumer,
+    Interrupted,
+    OffsetGone,
+    TransactionalProducer,
+)
+from perceptide.kafka.commit import Transaction
+from perceptide.kafka.follower import Follower
+from perceptide.kafka.intake import Intake, Work
+from perceptide.kafka.job import Job
+from perceptide.kafka.keeper import Keeper
+from perceptide.kafka.offsets import Resume, where_to_resume
+from perceptide.kafka.scan import Pulse, scan
+from perceptide.kafka.topics import Topics, check_unchanged
+from perceptide.settings import MEGABYTE
+from perceptide.web.monitor import Monitor
+
+log = structlog.get_logger()
+
+TURN_SECONDS = 0.1
+PROVISIONAL_BYTES = 100 * MEGABYTE
+DRAIN_CHECK_SECONDS = 0.5
+
+
+@dataclass
+class Session:
+    job: Job
+    topics: Topics
+    clients: Clients
+    admin: Admin
+    consumer: GroupConsumer
+    producer: TransactionalProducer
+    follower: Follower
+    checkpointer: Checkpointer
+    keeper: Keeper
+    monitor: Monitor
+    pulse: Pulse
+    letter_limit: int | None
+
+    def run(self) -> None:
+        """Returns once idle for as long as the job asks. Otherwise it ends as `pulse` or a client raises."""
+        assigned = None
+        while assigned is None:
+            self.pulse()
+            self.follower.keep_up()
+            assigned = self.consumer.poll(TURN_SECONDS, 1).assigned
+        while True:
+            intake = Intake(self.consumer, self.follower.engine, self.topics, self._take_over(assigned))
+            intake.start()
+            try:
+                if (assigned := self._serve(intake)) is None:
+                    return
+            finally:
+                intake.stop()
+
+    def _serve(self, intake: Intake) -> list[int] | None:
+        """Returns the new partitions when the group rebalances, or None when it is idle."""
+        quiet_since = checked = time.monotonic()
+        while intake.assigned is None:
+            self.pulse()
+            changed = self.follower.place.changed
+            taken = intake.take(TURN_SECONDS)
+            self.follower.keep_up()
+            self._answer(taken)
+            self.checkpointer.save_if_due()
+            self.keeper.check()
+            self.monitor.set_lag(intake.lag, self.follower.lag())
+
+            now, patience = time.monotonic(), self.job.until_idle
+            if taken or changed != self.follower.place.changed:
+                quiet_since = now
+            elif patience is not None and now >= max(quiet_since + patience, checked + DRAIN_CHECK_SECONDS):
+                checked = now
+                if self._drained(intake):
+                    return None
+        return intake.assigned
+
+    def _take_over(self, partitions: list[int]) -> dict[int, Committed]:
+        """Forget what was not committed, and resume from what Kafka says was."""
+        engine = self.follower.engine
+        engine.abandon()
+        check_unchanged(self.admin, self.topics)
+        # Offsets first: the lessons of every transaction that they reflect are then in the log.
+        committed = self.consumer.committed(partitions) if partitions else {}
+        self.follower.catch_up()
+        resumes = {
+            partition: where_to_resume(
+                self.job,
+                self.topics,
+                self.follower,
+                partition,
+                committed.get(partition),
+                self.admin.span(self.job.input, partition),
+            )
+            for partition in partitions
+        }
+        self._recall_windows(resumes)
+        self.consumer.start({partition: resume.offset for partition, resume in resumes.items()})
+        self.keeper.on_duty = 0 in partitions
+        self.monitor.set_ready(True)
+        log.info("reading", topic=self.job.input, partitions=partitions, learned=engine.model.learned)
+        return committed
+
+    def _recall_windows(self, resumes: dict[int, Resume]) -> None:
+        windows = [(partition, start, end) for partition, (start, end) in resumes.items() if start < end]
+        if not windows:
+            return
+        try:
+            with closing(self.clients.reader(self.job.input, self.job.group)) as reader:
+                for window in windows:
+                    for fetched in scan(reader, *window, self.pulse):
+                        fetched.topic = self.topics.input.source
+                        self.follower.engine.recall(fetched)
+        except OffsetGone as error:
+            raise Interrupted("input expired while the window was being read again") from error
+
+    def _answer(self, taken: list[Work]) -> None:
+        engine = self.follower.engine
+        transaction = None
+        for work in taken:
+            transaction = transaction or Transaction(work.membership)
+            transaction.answered += [(fetched, engine.answer(batch)) for fetched, batch in work.batches]
+            transaction.offsets |= work.offsets
+            if work is taken[-1] or engine.provisional_bytes > PROVISIONAL_BYTES:
+                transaction.commit(self.producer, self.topics, self.letter_limit)
+                for _, outcome in transaction.answered:
+                    self.monitor.record(outcome)
+                transaction = None
+                if engine.provisional_bytes > PROVISIONAL_BYTES:
+                    self.follower.catch_up()
+
+    def _drained(self, intake: Intake) -> bool:
+        """Whether the whole group has nothing left to do. Silence alone could be an outage or a dead peer."""
+        intake.stop()
+        try:
+            if intake.assigned is not None:
+                return False
+            source = self.admin.topic(self.job.input)
+            partitions = list(range(source.partitions if source else 0))
+            committed = self.consumer.committed(partitions)
+            for partition in partitions:
+                span = self.admin.span(self.job.input, partition)
+                if committed.get(partition, Committed(span.start)).offset < span.stable:
+                    return False
+            changed = self.follower.place.changed
+            self.follower.catch_up()
+            return changed == self.follower.place.changed
+        finally:
+            intake.start()
