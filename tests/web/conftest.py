@@ -1,6 +1,6 @@
 import pytest
-from perceptide.web.server import serve
 
+from perceptide.web.server import serve
 from tests.web.serving import Rig
 
 

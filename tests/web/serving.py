@@ -6,8 +6,12 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import orjson
+
+from perceptide.engine.engine import Engine
 from perceptide.engine.outcome import Outcome, Tally
 from perceptide.events.columns import Records
+from perceptide.model.model import Model
+from perceptide.settings import MEGABYTE, ModelSettings
 from perceptide.web.monitor import Monitor
 
 
@@ -21,9 +25,6 @@ class Rig:
         self.monitor.beat()
 
     def start_engine(self, **settings):
-        from perceptide.engine.engine import Engine
-        from perceptide.model.model import Model
-        from perceptide.settings import MEGABYTE, ModelSettings
 
         self.engine = Engine(Model(ModelSettings(**{"memory": 16 * MEGABYTE} | settings)))
         self.offset = 0

@@ -1,7 +1,7 @@
 import pytest
-from perceptide.web.server import serve
 from playwright.sync_api import expect
 
+from perceptide.web.server import serve
 from tests.web.browser import MARKUP, chromium_page, overflows_sideways
 
 expect.set_options(timeout=20_000)

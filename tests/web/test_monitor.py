@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
+
 from perceptide.web.dashboard import Dashboard
 from perceptide.web.history import SPANS
-from structlog.testing import capture_logs
 
 
 def state(rig, span="5m"):

@@ -1,0 +1,143 @@
+import json
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.web.browser import MARKUP, chromium_page, overflows_sideways
+
+POSTS = ROOT / "worker/perceptide/demo/posts.jsonl"
+EASY = [{"text": "love it", "label": "good"}, {"text": "hate it", "label": "bad"}] * 30
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(events, name="events.jsonl"):
+        lines = (event if isinstance(event, str) else json.dumps(event) for event in events)
+        (tmp_path / name).write_text("".join(f"{line}\n" for line in lines))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def evaluate(perceptide):
+    return lambda *arguments: json.loads(perceptide("evaluate", *arguments, "--json").stdout)
+
+
+def test_accuracy_is_that_of_the_predictions_that_pipe_writes(perceptide, evaluate):
+    truths = [json.loads(line)["label"] for line in POSTS.read_text().splitlines()]
+    predictions = map(json.loads, perceptide("pipe", POSTS).stdout.splitlines())
+    answers = [{"blend": prediction["label"], **prediction["models"]} for prediction in predictions]
+
+    figures = evaluate(POSTS)
+    assert figures["events"] == len(truths)
+    assert figures["majority"]["accuracy"] == max(map(truths.count, set(truths))) / len(truths)
+    assert list(figures["models"]) == ["blend", "naive_bayes", "perceptron"]
+    for model, scores in figures["models"].items():
+        right = sum(answer.get(model) == truth for answer, truth in zip(answers, truths, strict=True))
+        assert scores["accuracy"] == right / len(truths)
+
+
+def test_nothing_is_learned_from_the_test_file_and_its_new_labels_count_as_wrong(evaluate, write):
+    test = [{"text": "love it", "label": " GOOD"}] + [{"text": "so so", "label": "middling"}] * 9
+    figures = evaluate(write(EASY), "--test", write(test, "test.jsonl"))
+
+    assert figures["labels"] == ["good", "bad", "middling"]
+    assert figures["models"]["blend"]["accuracy"] == 0.1
+
+
+def test_every_pass_learns_although_ids_repeat(evaluate, write):
+    path = write({"id": number, **event} for number, event in enumerate(EASY))
+    assert evaluate(path, "--test", path, "--passes", 3)["learned"] == 3 * len(EASY)
+
+
+def test_late_labels_and_attributes_are_scored_and_unlabelled_events_are_not(evaluate, write):
+    events = []
+    for number in range(40):
+        events += [
+            {"id": number, "text": "love it"},
+            {"attributes": {"price": 3}, "label": "bad"},
+            {"id": number, "label": "good"},
+            {"attributes": {"size": 3}, "label": "big"},
+        ]
+    figures = evaluate(write(events))
+    assert figures["events"] == 120
+    assert figures["models"]["blend"]["accuracy"] > 0.85
+
+
+def test_sets_of_labels_get_micro_and_macro_f1(evaluate, write):
+    kinds = {"cake": ["food"], "ball": ["sport"], "cake ball": ["food", "sport"], "rain": []}
+    events = [{"text": text, "label": labels} for text, labels in kinds.items()]
+    figures = evaluate(write(events * 200), "--multi-label", "--test", write(events, "test.jsonl"))
+
+    blend = figures["models"]["blend"]
+    assert (blend["micro_f1"], blend["macro_f1"], blend["accuracy"]) == (1, 1, 1)
+    assert blend["labels"]["food"]["support"] == 2
+
+
+def test_a_file_whose_events_all_have_no_label_set_is_scored(evaluate, write):
+    figures = evaluate(write([{"text": "rain", "label": []}] * 3), "--multi-label")
+    assert (figures["events"], figures["labels"]) == (3, [])
+
+
+def test_peers_score_as_in_rivers_own_validation(evaluate):
+    from river import feature_extraction, naive_bayes
+
+    model = feature_extraction.BagOfWords(ngram_range=(1, 2)) | naive_bayes.MultinomialNB()
+    posts, right = [json.loads(line) for line in POSTS.read_text().splitlines()], 0
+    for post in posts:
+        right += model.predict_one(post["text"]) == post["label"]
+        model.learn_one(post["text"], post["label"])
+
+    bayes, binary = "river.naive_bayes.MultinomialNB", "river.linear_model:Perceptron"
+    figures = evaluate(POSTS, "--peer", bayes, "--peer", binary)
+    assert figures["models"][bayes]["accuracy"] == pytest.approx(right / len(posts), abs=0.003)
+    assert figures["models"][binary]["accuracy"] > figures["majority"]["accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--passes", "2"], "--test"),
+        (["--peer", "river.nothing.Here"], "cannot be loaded"),
+        (["--peer", "river.linear_model.LinearRegression"], "not a River classifier"),
+        (["--peer", "river.naive_bayes.MultinomialNB", "--multi-label"], "--multi-label"),
+        (["--report", "no/such/folder/report.html"], "no/such/folder"),
+    ],
+)
+def test_a_wrong_call_is_explained(perceptide, options, message):
+    assert message in perceptide("evaluate", POSTS, *options, status=2).stderr
+
+
+def test_the_report_never_replaces_an_input(perceptide, write):
+    path = write(EASY)
+    perceptide("evaluate", path, "--report", path, status=2)
+    assert path.read_text().count("\n") == len(EASY)
+
+
+def test_bad_records_are_counted_and_a_file_without_labels_is_refused(perceptide, write):
+    assert "bad_json" in perceptide("evaluate", write([*EASY, "{broken"])).stderr
+    assert "--label-field" in perceptide("evaluate", write([{"text": "hi", "mood": "good"}]), status=1).stderr
+    assert "body" in perceptide("evaluate", write([{"body": "hi"}]), status=1).stderr
+
+
+def test_labels_cannot_steer_the_terminal(perceptide, write):
+    shown = perceptide("evaluate", write([*EASY, {"text": "hi", "label": "[bold]\x1b[2J"}])).stdout
+    assert "\x1b" not in shown
+    assert r"[bold]\x1b[2J" in shown
+    assert "majority" in shown
+
+
+@pytest.mark.parametrize("labels", [0, 77])
+def test_the_report_draws_itself_offline_and_keeps_markup_as_text(perceptide, write, tmp_path, labels):
+    events = [*EASY, *[{"text": MARKUP, "attributes": {MARKUP: 5}, "label": MARKUP}] * 20]
+    events += [{"text": f"word{number}x", "label": f"label {number}"} for number in range(labels)] * 3
+    perceptide("evaluate", write(events), "--report", tmp_path / "report.html")
+
+    with chromium_page((tmp_path / "report.html").as_uri()) as page:
+        for panel in ("#confusion", "#labels", "#features"):
+            assert MARKUP in page.locator(panel).text_content()
+        assert page.locator("#injected, img").count() == 0
+        assert page.locator("#curves .curve").count() == 3
+        assert page.locator("#reliability .point").count() > 0
+        assert not overflows_sideways(page)
