@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from perceptide.kafka.clients.connect import connect
+from perceptide.kafka.clients.connection import CLIENTS, Connection
 from perceptide.kafka.clients.interface import Committed, Displaced, Interrupted, Outgoing, Rejected
 from tests.kafka.clients.topics import new_topic, put, read_values, rebalanced, unique, until
 
@@ -36,6 +38,21 @@ def test_records_and_offsets_appear_together_when_another_thread_commits(clients
         pool.submit(producer.commit).result()
     assert consumer.committed([0]) == {0: Committed(7, "note")}
     assert until(lambda: read_values(clients, sink)) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("other", CLIENTS)
+def test_metadata_is_read_back_whole_by_either_client(clients, brokers, using, other):
+    topic, group = new_topic(clients, partitions=18), unique("group")
+    offsets = {partition: Committed(1, "x" * 8 * partition) for partition in range(18)}
+    writer = using(clients.consumer(topic, group, "one"))
+    producer = using(clients.transactional_producer(unique("producer")))
+    membership = rebalanced(writer).membership
+    producer.begin()
+    producer.send_offsets(topic, offsets, membership)
+    producer.commit()
+    writer.close()
+    successor = using(connect(Connection(brokers, other)).consumer(topic, group, "one"))
+    assert successor.committed(rebalanced(successor).assigned) == offsets
 
 
 def test_new_producer_aborts_and_fences_the_old_and_readers_pass_over_it(clients, using):

@@ -14,6 +14,8 @@ from perceptide.kafka.clients.kafka_python.errors import translated
 
 JOIN_SECONDS = 5.0
 JOIN_POLL_MS = 100
+# confluent-kafka ends an offset's metadata with C's terminator, and reads past the end of any that has none.
+METADATA_END = "\0"
 
 _FIELDS = attrgetter("value", "offset", "timestamp", "key", "headers")
 
@@ -127,7 +129,9 @@ class GroupConsumer(_Fetcher, ConsumerRebalanceListener):
         with translated(self._doing):
             for place in self._places(partitions):
                 if at := self._consumer.committed(place, metadata=True, timeout_ms=DEADLINE * 1000):
-                    found[place.partition] = Committed(at.offset, at.metadata or "")
+                    found[place.partition] = Committed(
+                        at.offset, (at.metadata or "").removesuffix(METADATA_END)
+                    )
         return found
 
     def start(self, offsets: Mapping[int, int]) -> None:

@@ -11,6 +11,7 @@ from kafka.errors import KafkaError, UnknownError
 
 from perceptide.kafka.clients.deadline import close_quietly, within
 from perceptide.kafka.clients.interface import DEADLINE, Committed, Interrupted, Outgoing
+from perceptide.kafka.clients.kafka_python.consuming import METADATA_END
 from perceptide.kafka.clients.kafka_python.errors import translated
 
 CLOSE_ATTEMPTS = 60
@@ -95,7 +96,7 @@ class TransactionalProducer(Producer):
     def send_offsets(self, topic: str, offsets: Mapping[int, Committed], membership: object) -> None:
         self.flush()
         placed = {
-            TopicPartition(topic, partition): OffsetAndMetadata(at.offset, at.metadata, -1)
+            TopicPartition(topic, partition): OffsetAndMetadata(at.offset, at.metadata + METADATA_END, -1)
             for partition, at in offsets.items()
         }
         self._step("send offsets", lambda: self._producer.send_offsets_to_transaction(placed, membership))
