@@ -56,7 +56,8 @@ def test_columns_are_found_under_other_names(saved, header):
 
 
 def test_an_unknown_header_above_a_few_rows_is_not_learned(saved):
-    assert read(saved(table([("nr", "Meinung", "Urteil"), *EVENTS[:4]]), "t.csv")) == (EVENTS[:4], {})
+    rows = [event[1:] for event in EVENTS[:4]]
+    assert read(saved(table([("Meinung", "Urteil"), *rows]), "t.csv")) == ([(None, *row) for row in rows], {})
 
 
 def test_a_label_that_is_a_columns_usual_name_is_no_header(saved):

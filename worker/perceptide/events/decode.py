@@ -4,6 +4,7 @@ Ordinary events are read a column at a time, in loops that run in C. Any row tha
 is odd, and is read again by `EventReader`, which alone decides what it means.
 """
 
+import codecs
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -50,6 +51,7 @@ def decode(records: Records, settings: InputSettings) -> Events:
 
 @lru_cache(maxsize=8)
 def _reader(settings: InputSettings, from_file: bool, mapped: bool) -> EventReader:
+    settings = replace(settings, encoding=codecs.lookup(settings.encoding).name)
     if from_file:
         settings = replace(settings, format="auto", encoding="utf-8")
     if mapped:

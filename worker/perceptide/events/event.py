@@ -38,11 +38,13 @@ class EventReader:
     def parse(self, raw: bytes) -> Any:
         if len(raw) > MAX_RECORD_BYTES:
             raise Refusal(*values.RECORD_TOO_LARGE)
-        if self.settings.format == "text":
-            return {self.text.name: values.read_string(raw, self.settings.encoding)}
         if self.settings.encoding != "utf-8":
             raw = values.read_string(raw, self.settings.encoding).encode(errors="replace")
-        return values.read_json(raw)
+        return (
+            {self.text.name: values.read_string(raw)}
+            if self.settings.format == "text"
+            else values.read_json(raw)
+        )
 
     def read(self, document: Any) -> Event | Notice:
         """Raises `Refusal` for a dead letter."""
@@ -64,7 +66,9 @@ class EventReader:
         if text is None and attributes is not None:
             text = ""
         if text is None and (label is None or event_id is None):
-            raise Refusal(Cause.NO_TEXT, f"no text in {values.quote(self.text.name)}. {values.name_fields(document)}")
+            raise Refusal(
+                Cause.NO_TEXT, f"no text in {values.quote(self.text.name)}. {values.name_fields(document)}"
+            )
         if text and self.settings.emoticon_labels:
             text, mood = take_emoticons(text)
             label = mood if label is None else label

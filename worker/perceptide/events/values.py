@@ -72,12 +72,9 @@ def to_json(value: Any) -> bytes:
 def read_string(raw: bytes, encoding: str = "utf-8") -> str:
     try:
         return raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise Refusal(
-            Cause.BAD_BYTES,
-            f"byte 0x{raw[error.start]:02x} at position {error.start + 1} is not valid {encoding}; "
-            "name the encoding with --encoding, such as --encoding latin-1",
-        ) from None
+    except UnicodeError as error:
+        detail = f"{error!s:.120}; name the encoding with --encoding, such as --encoding latin-1"
+        raise Refusal(Cause.BAD_BYTES, detail) from None
 
 
 def read_json(raw: bytes) -> Any:

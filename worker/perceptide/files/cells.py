@@ -7,6 +7,8 @@ from typing import NamedTuple
 from perceptide.files.lines import Row
 from perceptide.settings import MAX_RECORD_BYTES
 
+_MAX_LINES_IN_ROW = 20_000
+
 csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_RECORD_BYTES))
 
 
@@ -66,7 +68,7 @@ class CellSplitter:
             trimmed = line.raw.rstrip(b" ")
             yield _text(trimmed if trimmed.endswith(b'"') else line.raw) + "\n"
             size += len(line.raw) + 1
-            if size > MAX_RECORD_BYTES or first.number < self._searched_to:
+            if size > MAX_RECORD_BYTES or len(taken) == _MAX_LINES_IN_ROW or first.number < self._searched_to:
                 return
         if not last:
             raise EOFError

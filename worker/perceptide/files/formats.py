@@ -65,5 +65,7 @@ def _is_table(head: list[Row], settings: InputSettings) -> bool:
     shape = find_shape(head, settings)
     if shape.width == 1:
         return False
-    is_plain = shape.separator == "\t" or len(shape.rows) >= 10
-    return shape.header is not None or (is_plain and shape.regularity >= 0.95)
+    if shape.header:
+        return shape.regularity > 0.5
+    # A few lines of prose may have the same number of commas by chance.
+    return shape.regularity >= 0.95 and (shape.separator == "\t" or len(shape.rows) >= 10)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from perceptide.files.cells import CellSplitter, TableRow
 from perceptide.files.lines import Row
-from perceptide.files.roles import Roles, choose_roles, names_a_role
+from perceptide.files.roles import Ambiguous, Roles, choose_roles, names_a_role
 from perceptide.settings import InputSettings
 
 HEAD_LINES = 1000
+_MAX_COLUMNS = 4096
 _MAX_HEADING_ROWS = 20
 _MAX_NAME_LENGTH = 64
 _ENOUGH_TO_JUDGE = 10
@@ -89,6 +90,8 @@ def _find_header(rows: list[TableRow], settings: InputSettings) -> TableRow | No
 
 def find_layout(shape: Shape, settings: InputSettings) -> Layout:
     """Raises `Ambiguous` where only the user can tell."""
+    if shape.width > _MAX_COLUMNS:
+        raise Ambiguous(f"the table has {shape.width:,} columns, over the limit of {_MAX_COLUMNS:,}")
     header = shape.header
     below = header.number if header else 0
     body = [row.cells for row in shape.rows if row.number > below and len(row.cells) == shape.width]

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from perceptide.errors import PerceptideError
@@ -57,6 +57,17 @@ def read_records(
                 yield from table_records(blocks, find_shape(head, settings), settings)
         except Ambiguous as doubt:
             raise PerceptideError(f"In {source_name(path)}, {doubt}.") from None
+
+
+def begun(batches: Generator[Records, None, None]) -> Generator[Records, None, None]:
+    """The same batches with the first read now, so that an unreadable file fails before work starts."""
+
+    def resume(first: list[Records]) -> Generator[Records, None, None]:
+        with closing(batches):
+            yield from first
+            yield from batches
+
+    return resume(list(islice(batches, 1)))
 
 
 def _read_start(blocks: Iterator[bytes]) -> bytes:

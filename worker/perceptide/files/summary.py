@@ -48,7 +48,8 @@ class Summary:
                 for cause, count in self.dead.most_common()
             )
             raise PerceptideError(
-                f"No usable event in {self._source}. Set aside {self.dead.total():,} of {self.records:,}:{causes}"
+                f"No usable event in {self._source}. "
+                f"Set aside {self.dead.total():,} of {self.records:,}:{causes}"
             )
         if "delete" not in self.skipped:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())

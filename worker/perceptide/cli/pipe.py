@@ -1,0 +1,99 @@
+"""`perceptide pipe`: the engine on a file or standard input."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perceptide.cli.options import chosen_settings, input_options, model_options, window_options
+from perceptide.cli.values import DURATION
+from perceptide.settings import InputSettings, WindowSettings
+
+_NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(exists=True, allow_dash=True, path_type=Path))
+@click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder whose model is carried on from, and saved to.",
+)
+@click.option("--output", type=_NEW_FILE, help="Where predictions go. [default: standard output]")
+@click.option("--dead-letters", type=_NEW_FILE, help="A file for the records that cannot be used.")
+@click.option(
+    "--checkpoint-every",
+    type=DURATION,
+    default="60s",
+    show_default=True,
+    help="How often to save while reading standard input. A file is saved once, at its end.",
+)
+@model_options
+@input_options
+@window_options
+def command(
+    file: Path | None,
+    state: Path | None,
+    output: Path | None,
+    dead_letters: Path | None,
+    checkpoint_every: float,
+    model_choices: dict[str, Any],
+    input_settings: InputSettings,
+    window_settings: WindowSettings,
+) -> None:
+    """Predict and learn from a file or standard input, with no broker.
+
+    FILE holds JSON Lines, a JSON array, CSV, TSV, fastText's format or plain text, compressed or not, or it
+    is a folder with a folder for each label. Predictions are written as JSON Lines.
+    """
+    import structlog
+
+    from perceptide.engine.engine import Engine
+    from perceptide.files.blocks import source_name
+    from perceptide.files.outputs import open_outputs, refuse_overwriting
+    from perceptide.files.pipe import Pipe
+    from perceptide.files.reading import begun, read_records
+    from perceptide.model.model import Model
+    from perceptide.state.folder import StateFolder
+
+    file, output = (None if str(path) == "-" else path for path in (file, output))
+    refuse_overwriting(file, output, dead_letters)
+    batches = read_records(file, input_settings, progress=bool(output) or not sys.stdout.isatty())
+    folder = StateFolder(state) if state else None
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(folder.lock())
+        saved = folder.load() if folder else None
+        settings = chosen_settings(model_choices, saved.model.settings if saved else None, str(state))
+        engine = Engine(saved.model if saved else Model(settings), input_settings, window_settings)
+        if folder and saved and (window := folder.window(saved)):
+            try:
+                engine.load_window(window)
+            except ValueError as error:
+                structlog.get_logger().warning("Late labels will not find earlier texts", reason=str(error))
+
+        if file:
+            batches = begun(batches)
+        outputs = stack.enter_context(open_outputs(output, dead_letters))
+        stopping = (lambda: False) if file else _stop_on_signal()
+        pipe = Pipe(engine, outputs, source_name(file), folder, stopping)
+        pipe.run(batches, save_every=None if file else checkpoint_every)
+
+
+def _stop_on_signal() -> Callable[[], bool]:
+    """Whether a signal has asked for an orderly end. The same signal again ends the process at once."""
+    asked = threading.Event()
+
+    def ask(number: int, _frame: object) -> None:
+        asked.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, ask)
+    return asked.is_set
