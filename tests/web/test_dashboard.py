@@ -45,7 +45,7 @@ def test_many_labels_fit_the_page_and_can_be_searched(rig, url, width):
 
     with chromium_page(url, viewport={"width": width, "height": 900}) as page:
         expect(page.locator("#confusion")).to_contain_text("10 commonest of 77")
-        expect(page.locator("#shares")).to_contain_text("all others")
+        expect(page.locator("#shares .band")).to_have_count(7)
         assert not overflows_sideways(page)
         page.fill("#filter", "label_76")
         expect(page.locator("#features h3")).to_have_count(1)

@@ -58,7 +58,7 @@ def test_a_fall_in_accuracy_is_logged_and_marked_but_a_rise_is_not(rig, count):
 
 def test_drift_that_the_model_notices_is_logged_and_marked(rig):
     rig.start_engine()
-    posts = [("love it", "good"), ("hate it", "bad")] * 100
+    posts = [(f"word{number}x", ("good", "bad")[number % 2]) for number in range(200)]
     with capture_logs() as logs:
         for swap in [{}] * 25 + [{"good": "bad", "bad": "good"}] * 10:
             rig.feed({"text": text, "label": swap.get(label, label)} for text, label in posts)

@@ -80,12 +80,12 @@ def command(
         raise click.UsageError(f"--peer {error}.") from error
     model = Model(settings)
     figures = evaluate(model, peers, source, test, passes, input_settings, window_settings)
+    if report:  # First, since a reader such as `head` may cut the printing short.
+        report.write_text(render_report(figures, model), encoding="utf-8")
     if as_json:
         click.echo(json_line(figures))
     else:
         print_figures(figures)
-    if report:
-        report.write_text(render_report(figures, model), encoding="utf-8")
 
 
 def _check_report(report: Path, *inputs: Path | None) -> None:

@@ -34,7 +34,7 @@ function drawPlots() {
   const curves = perModel(model => result.curves[model].map(([, accuracy]) => accuracy));
   drawChart(byId("curves"), {
     xs: result.curves.blend.map(([events]) => events), series: curves, yTicks: shareTicks(curves),
-    xFormat: compact, yFormat: percent, readout: share => percent(share, 1),
+    xFormat: whole, yFormat: percent, readout: share => percent(share, 1),
   });
 
   const bins = Object.values(result.models).flatMap(({ reliability }) => reliability);

@@ -154,7 +154,7 @@ class Monitor:
 
         truths = np.concatenate([tally.truths for tally in tallies])
         if self.scoreboard.score(truths, np.concatenate([tally.served for tally in tallies]), places):
-            log.warning("drift: accuracy has fallen", accuracy=round(self.scoreboard.accuracy()["blend"], 3))
+            log.warning("drift: accuracy has fallen")
             self._note_drift("accuracy")
 
     def _check_model(self) -> None:

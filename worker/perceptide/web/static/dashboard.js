@@ -48,8 +48,9 @@ function showShares({ times, predictions, labels }) {
   const series = labels.map(([name, counts]) => ({ name, colour: labelColour(name), values: shares(counts) }))
     .sort((one, other) => height(one) - height(other));
   const others = predictions.map((total, at) => total - sum(labels.map(([, counts]) => counts[at])));
-  if (sum(others)) series.unshift({ name: "all others", colour: "faint", values: shares(others) });
-  drawChart(byId("shares"), { xs: times, series, stacked: true, yTicks: [0, 0.25, 0.5, 0.75, 1], xFormat: clock, yFormat: percent });
+  const tallest = 1 - Math.min(...shares(others).filter(share => share !== null));
+  byId("shares-note").textContent = sum(others) ? `share of predictions, for the ${labels.length} commonest labels` : "share of predictions";
+  drawChart(byId("shares"), { xs: times, series, stacked: true, yTicks: ticks(0, tallest, 5), xFormat: clock, yFormat: percent });
 }
 
 function showAccuracy({ times, accuracy }, drifts) {
@@ -82,7 +83,9 @@ function showFeatures() {
   const wanted = byId("filter").value.toLowerCase();
   const matching = features.filter(({ label }) => label.toLowerCase().includes(wanted));
   byId("filter").hidden = features.length <= FEATURE_CARDS && !wanted;
-  if (matching.length) drawFeatures(byId("features"), matching.slice(0, FEATURE_CARDS));
+  // By name, so that cards do not swap places as their counts pass each other.
+  const shown = matching.slice(0, FEATURE_CARDS).sort((one, other) => one.label.localeCompare(other.label));
+  if (shown.length) drawFeatures(byId("features"), shown);
   else showEmpty(byId("features"), features.length ? "No label has that name." : "Nothing has been learned yet.");
 }
 
@@ -94,7 +97,7 @@ function showAnswer({ label, labels, scores, confidence, explanation }) {
   const pushes = explanation.map(([spelling, push]) =>
     html("span", { class: "push", colour: labelColour(push > 0 ? label : rival ?? label), "--share": Math.abs(push) / strongest },
       html("b", {}, push > 0 ? "+" : "−"), clipped(spelling)));
-  const caption = pushes.length ? `For (+) and against (−) this answer` : "None of these words tips the answer yet.";
+  const caption = pushes.length ? "For (+) and against (−) this answer" : "None of these words tips the answer yet.";
   byId("answer").replaceChildren(
     html("div", { class: "verdict" }, key(labels ? labels.join(", ") || "no label" : label, labelColour(label)), percent(confidence)),
     ...ranked.slice(0, 3).map(([name, score]) => bar(name, score, labelColour(name), percent(score, 1))),
