@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from perceptide.cli.terminal import printable
+from perceptide.cli.terminal import printable, printable_lines
 
 
 def log_options() -> list[click.Option]:
@@ -63,5 +63,5 @@ def configure_logs(format: str, level: str) -> None:
 def _make_printable(_logger: Any, _method: str, entry: MutableMapping[str, Any]) -> dict[str, Any]:
     safe = {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}
     if "exception" in entry:
-        safe["exception"] = "\n".join(map(printable, entry["exception"].split("\n")))
+        safe["exception"] = printable_lines(entry["exception"])
     return safe

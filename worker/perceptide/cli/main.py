@@ -1,9 +1,10 @@
 """The `perceptide` command: finds sub-commands, and turns failures into messages and exit codes."""
 
-import errno
 import functools
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -11,10 +12,40 @@ import click
 
 from perceptide.cli.config import config_option, environment_name
 from perceptide.cli.logs import configure_logs, log_options
-from perceptide.cli.terminal import printable
+from perceptide.cli.terminal import printable_lines
 from perceptide.errors import PerceptideError
 
 COMMANDS = ("demo", "run", "pipe", "evaluate", "predict", "inspect", "publish", "feed", "tail", "broker")
+
+
+@contextmanager
+def _failures_explained(as_log: bool) -> Iterator[None]:
+    """Whatever a user can mend ends as a message and status 1. Any other failure keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        return
+    except BrokenPipeError:
+        raise  # Click ends quietly when the reader has gone.
+    except PerceptideError as error:
+        message = str(error)
+    except MemoryError:
+        message = "Out of memory. A smaller --memory or --window-size needs less."
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+
+    # What could not be written would fail again as Python exits, with a traceback and another status.
+    try:
+        click.echo(nl=False)
+    except OSError:
+        sys.stdout = None
+    if as_log:
+        import structlog
+
+        structlog.get_logger().error(message)
+        sys.exit(1)
+    raise click.ClickException(printable_lines(message))
 
 
 @functools.cache
@@ -26,7 +57,8 @@ def load_command(name: str) -> click.Command:
 
     def run(log_format: str, log_level: str, **arguments: Any) -> None:
         configure_logs(log_format, log_level)
-        work(**arguments)
+        with _failures_explained(as_log=log_format == "json"):
+            work(**arguments)
 
     command.name = name
     command.callback = run
@@ -55,26 +87,6 @@ class Commands(click.Group):
             if option.name and ctx.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE
         ]
         return name, command, shared + rest
-
-    def invoke(self, ctx: click.Context) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            super().invoke(ctx)
-            sys.stdout.flush()
-        except PerceptideError as error:
-            raise _failure(str(error)) from error
-        except MemoryError as error:
-            raise _failure("Out of memory. A smaller --memory or --window-size needs less.") from error
-        except OSError as error:
-            if error.errno == errno.EPIPE:
-                raise  # Click ends quietly when the reader has gone.
-            place = f"{error.filename}: " if error.filename else ""
-            raise _failure(f"{place}{error.strerror or error}") from error
-
-
-def _failure(message: str) -> click.ClickException:
-    return click.ClickException("\n".join(map(printable, message.split("\n"))))
 
 
 @click.group(

@@ -16,6 +16,11 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, for a message of ours that has several lines."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def json_line(value: object) -> str:
     """JSON that reads well, and in which nothing that a terminal would obey stands unescaped."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))

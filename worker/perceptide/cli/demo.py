@@ -1,0 +1,86 @@
+"""`perceptide demo`."""
+
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perceptide.cli.options import input_options, model_options
+from perceptide.cli.signals import interrupt_on_termination
+from perceptide.cli.terminal import printable_lines
+from perceptide.settings import InputSettings, ModelSettings
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--rate",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="Events a second. [default: 50, or enough to end in 30 s]",
+)
+@click.option("--stay/--no-stay", help="Keep the dashboard up at the end, until Ctrl-C.")
+@model_options
+@input_options
+def command(
+    file: Path | None,
+    rate: int | None,
+    stay: bool,
+    model_choices: dict[str, Any],
+    input_settings: InputSettings,
+) -> None:
+    """Watch a worker learn from a stream, on a real Kafka.
+
+    Starts a broker, a worker and a feed of FILE, or of about a thousand model-labelled posts, and removes
+    them at the end. Where no broker can be started, the stream goes through `pipe` instead.
+    """
+    from perceptide.broker.java import BrokerError
+    from perceptide.broker.server import HOST, Broker
+    from perceptide.cli.demo_view import show, summary
+    from perceptide.demo.progress import Progress
+    from perceptide.demo.routes import through_kafka, through_pipe
+    from perceptide.demo.stream import POSTS, Stream
+    from perceptide.engine.engine import Engine
+    from perceptide.model.model import Model
+    from perceptide.web.server import serve
+
+    interrupt_on_termination()
+    settings = ModelSettings(**model_choices)
+    stream = Stream(file or POSTS, input_settings, rate)
+    progress = Progress(stream.settings, stream.length)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perceptide-demo-")))
+        broker = Broker(folder / "kafka")
+        stack.callback(broker.kill)  # Its data is about to go, so a clean shutdown would only cost time.
+        _tell("Starting Apache Kafka.")
+        try:
+            broker.start()
+        except BrokerError as error:
+            _tell(f"{error}\nSo the stream goes through `pipe`: the same engine, with no broker.")
+        _tell("Loading the model's kernels. The first run compiles them, which can take a minute.")
+        Engine(Model(settings)).warm_up()
+
+        click.echo(f"Dashboard: {stack.enter_context(serve(progress, HOST, 0, None))}")
+        if not file:
+            click.echo("These posts are invented and model-labelled. For real ones: perceptide demo FILE")
+        route = "Kafka" if broker.running else "pipe"
+        with show(progress):
+            if broker.running:
+                through_kafka(stream, settings, progress, broker, folder / "state")
+            else:
+                through_pipe(stream, settings, progress)
+        click.echo(summary(progress, route))
+        if stay:
+            _tell("The dashboard stays up until Ctrl-C.")
+            progress.set_ready(True)
+            with suppress(KeyboardInterrupt):
+                while True:
+                    progress.beat()
+                    time.sleep(1)
+
+
+def _tell(message: str) -> None:
+    click.echo(printable_lines(message), err=True)

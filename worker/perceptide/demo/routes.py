@@ -1,0 +1,85 @@
+"""The two ways for the demo's stream to reach the engine: through Kafka, or through `pipe`."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from pathlib import Path
+
+from perceptide.broker.server import Broker
+from perceptide.demo.progress import Progress
+from perceptide.demo.stream import TICK_SECONDS, Stream
+from perceptide.engine.engine import Batch, Engine
+from perceptide.engine.outcome import Outcome
+from perceptide.events.columns import Records
+from perceptide.files.outputs import open_outputs
+from perceptide.files.pipe import Pipe
+from perceptide.kafka.clients.connect import connect
+from perceptide.kafka.clients.connection import Connection
+from perceptide.kafka.clients.interface import Interrupted
+from perceptide.kafka.feed import Feed, ensure_topic
+from perceptide.kafka.job import Job
+from perceptide.kafka.worker import Worker
+from perceptide.model.model import Model
+from perceptide.settings import ModelSettings
+
+STOP_SECONDS = 10
+
+
+def through_pipe(stream: Stream, settings: ModelSettings, progress: Progress) -> None:
+    class WatchedEngine(Engine):
+        def answer(self, batch: Batch) -> Outcome:
+            outcome = super().answer(batch)
+            progress.record(outcome)
+            return outcome
+
+    engine = WatchedEngine(Model(settings), stream.settings)
+    progress.watch(engine)
+    progress.set_ready(True)
+    with open_outputs(Path(os.devnull), None) as nowhere:
+        Pipe(engine, nowhere, str(stream.path), None, lambda: False).run(stream.batches())
+
+
+def through_kafka(
+    stream: Stream, settings: ModelSettings, progress: Progress, broker: Broker, state: Path
+) -> None:
+    """Returns once the worker has committed its answer to every event."""
+    clients = connect(Connection(broker.address))
+    job = Job("posts", "predictions", "predictions.dead", "demo", state, lambda _: settings, stream.settings)
+    stop = threading.Event()
+    ended: Future[None] = Future()
+
+    def work() -> None:
+        try:
+            Worker(job, clients, progress, stop).run()
+        except Exception as error:
+            ended.set_exception(error)
+
+    def check(seconds: float = 0) -> None:
+        if wait([ended], seconds).done:
+            ended.result()
+        if not broker.running:
+            raise broker.failure("stopped by itself")
+
+    def batches() -> Iterator[Records]:
+        while not progress.ready:
+            check(TICK_SECONDS)
+        for records in stream.batches():
+            check()
+            yield records
+
+    # A daemon, so that a worker waiting for a broker that has died cannot hold up the end.
+    worker = threading.Thread(target=work, name="worker", daemon=True)
+    feed = Feed(str(stream.path), stream.settings)
+    try:
+        partitions = ensure_topic(clients, job.input, 1)
+        worker.start()
+        feed.run(clients, job.input, partitions, batches())
+        while progress.seen < feed.sent:
+            check(TICK_SECONDS)
+    except Interrupted as error:
+        raise broker.failure(f"stopped answering ({error})") from error
+    finally:
+        stop.set()
+        if worker.is_alive():
+            worker.join(STOP_SECONDS)
