@@ -1,0 +1,50 @@
+"""The long run: `python -m tests.chaos`."""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from perceptide.kafka.clients.connection import CLIENTS
+from tests.chaos.proxy import ProxiedBroker
+from tests.chaos.storm import Plan, Storm, shuffled_faults
+
+
+@click.command()
+@click.option("--seed", default=1, show_default=True, help="Fixes the events and the order of faults.")
+@click.option("--rounds", default=11, show_default=True, help="How often each kind of fault strikes.")
+@click.option("--events", default=1_000_000, show_default=True, help="The least to send.")
+@click.option("--rate", default=2000, show_default=True, help="Events a second.")
+def main(seed, rounds, events, rate):
+    """Run 1 to 4 workers through every fault, and check that nothing was lost or repeated."""
+    folder, began = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()
+    plan = Plan(seed, shuffled_faults(seed, rounds), (2, 4, 3, 4, 1, 3, 4, 2, 4, 3, 4, 4), events, rate)
+
+    def tell(line):
+        click.echo(f"{time.monotonic() - began:5.0f} s {line}", err=True)
+
+    tell(f"logs are in {folder}")
+    with ProxiedBroker(folder / "broker") as cluster:
+        storm = Storm(cluster, folder, plan, tell)
+        problems = storm.run()
+        if not problems and not storm.trimmed():
+            problems.append("the lessons log was never trimmed")
+
+    click.echo(f"{'fault':42}" + "".join(f"{client:>14}" for client in CLIENTS))
+    for name in sorted({name for name, _ in storm.injected}):
+        click.echo(f"{name:42}" + "".join(f"{storm.injected[name, client]:14}" for client in CLIENTS))
+    click.echo(
+        f"\nSeed {seed}: {storm.injected.total()} faults, {storm.events:,} events, "
+        f"{storm.logged('wrote a snapshot')} snapshots and {storm.logged('trimmed the lessons log')} trims "
+        f"in {time.monotonic() - began:.0f} s."
+    )
+    if problems:
+        sys.exit("\n".join(["FAILED", *problems, f"Logs are in {folder}."]))
+    click.echo("Nothing was lost or repeated, label counts are exact, and all fingerprints are equal.")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,94 @@
+"""What can go wrong. Each fault strikes a worker that has just committed, and returns False if it missed."""
+
+import shutil
+import signal
+import time
+from functools import partial
+
+from tests.chaos.launcher import COMMIT_STEPS
+from tests.chaos.proxy import Loss
+from tests.chaos.workers import SESSION_SECONDS, TRANSACTION_SECONDS
+
+
+def kill(storm, seat, chance):
+    time.sleep(chance.uniform(0, 1.5))
+    seat.kill()
+    return True
+
+
+def kill_at(step, storm, seat, chance):
+    # Only one worker of the group writes snapshots.
+    struck = seat.strike_at(step, signal.SIGKILL, *([4] if step == "in-snapshot" else []))
+    if struck:
+        seat.kill()
+    return struck
+
+
+def freeze_at(step, storm, seat, chance):
+    if step is None:
+        time.sleep(chance.uniform(0, 1))
+        seat.signal(signal.SIGSTOP)
+    elif not seat.strike_at(step, signal.SIGSTOP):
+        return False
+    time.sleep(chance.uniform(SESSION_SECONDS + 2, TRANSACTION_SECONDS + 3))
+    seat.signal(signal.SIGCONT)
+    return True
+
+
+def drop_reply(lasting, storm, seat, chance):
+    loss = storm.cluster.losses[seat.name] = Loss(lasting)
+    seat.wait_for(loss.happened.is_set, "a commit")
+    return True
+
+
+def kill_broker(storm, seat, chance):
+    with storm.broker_lock:
+        storm.cluster.broker.kill()
+        # A worker that cannot reach Kafka as it starts rightly gives up, so none starts meanwhile.
+        storm.cluster.broker.start()
+    return True
+
+
+def delete_state(storm, seat, chance):
+    seat.kill()
+    shutil.rmtree(seat.state)
+    return True
+
+
+def damage_state(how_many, storm, seat, chance):
+    seat.kill()
+    newest = sorted(seat.state.glob("*.checkpoint"), reverse=True)[:how_many]
+    for path in newest:
+        data = bytearray(path.read_bytes())
+        at = chance.randrange(len(data) or 1)
+        if chance.random() < 0.5:
+            del data[at:]
+        elif data:
+            data[at] ^= 1 << chance.randrange(8)
+        path.write_bytes(data)
+    return bool(newest)
+
+
+def abort_upstream(storm, seat, chance):
+    before = storm.upstream.aborts
+    storm.upstream.abort_next.set()
+    seat.wait_for(lambda: storm.upstream.aborts > before, "an abort upstream")
+    return True
+
+
+FAULTS = {
+    "kill at random": kill,
+    **{f"kill {step}": partial(kill_at, step) for step in (*COMMIT_STEPS, "in-snapshot")},
+    "freeze at random": partial(freeze_at, None),
+    **{
+        f"freeze {step}": partial(freeze_at, step)
+        for step in ("before-begin", "before-offsets", "after-offsets")
+    },
+    "drop a commit's reply": partial(drop_reply, False),
+    "drop a commit's reply and every retry's": partial(drop_reply, True),
+    "kill the broker": kill_broker,
+    "delete a state folder": delete_state,
+    "damage the newest checkpoint": partial(damage_state, 1),
+    "damage every checkpoint": partial(damage_state, None),
+    "abort upstream": abort_upstream,
+}
