@@ -63,11 +63,12 @@ def command(
         _tell("Loading the model's kernels. The first run compiles them, which can take a minute.")
         Engine(Model(settings)).warm_up()
 
-        click.echo(f"Dashboard: {stack.enter_context(serve(progress, HOST, 0, None))}")
+        url = stack.enter_context(serve(progress, HOST, 0, None))
+        click.echo(f"Dashboard: {url}")
         if not file:
             click.echo("These posts are invented and model-labelled. For real ones: perceptide demo FILE")
         route = "Kafka" if broker.running else "pipe"
-        with show(progress):
+        with show(progress, url):
             if broker.running:
                 through_kafka(stream, settings, progress, broker, folder / "state")
             else:

@@ -21,11 +21,11 @@ _VERDICTS = {True: ("right", "green"), False: ("wrong", "red"), None: ("", "")}
 
 
 @contextmanager
-def show(progress: Progress) -> Iterator[None]:
+def show(progress: Progress, url: str) -> Iterator[None]:
     console = Console()
     if console.is_interactive and console.encoding == "utf-8":
         with Live(
-            console=console, get_renderable=lambda: _panel(progress, console.width), refresh_per_second=8
+            console=console, get_renderable=lambda: _panel(progress, url, console.width), refresh_per_second=8
         ):
             yield
         return
@@ -51,8 +51,8 @@ def summary(progress: Progress, route: str) -> str:
             for start, end in [(0, tenth), (scored - tenth, scored), (0, scored)]
         )
         lines.append(
-            f"Each was made before its label was learned. Accuracy: {first:.0%} on the first tenth, "
-            f"{last:.0%} on the last, {whole:.0%} over all {scored:,} labels."
+            f"Right before seeing the label: {first:.0%} on the first tenth, {last:.0%} on the last, "
+            f"{whole:.0%} over all {scored:,}."
         )
     elif not scored:
         lines.append("No label was learned. If the events have labels, name their field with --label-field.")
@@ -77,7 +77,7 @@ def _guess(post: Post) -> str:
     return printable(post.guess or "-")
 
 
-def _panel(progress: Progress, width: int) -> Panel:
+def _panel(progress: Progress, url: str, width: int) -> Panel:
     posts = Table(
         Column("guess", max_width=20, no_wrap=True),
         "sure",
@@ -97,7 +97,7 @@ def _panel(progress: Progress, width: int) -> Panel:
         Group(
             *_curve(progress, max(1, width - 10)), "", posts, ProgressBar(progress.expected, progress.seen)
         ),
-        title="Predict, then learn",
+        title=Text(f"Dashboard: {url}", "bold not dim"),
         subtitle=f"{progress.seen:,} of {progress.expected:,} events",
         border_style="dim",
     )
