@@ -70,6 +70,11 @@ def test_a_sorted_sentiment140_file_is_labelled_by_its_first_column(saved):
     assert read(saved(table(rows), "t.csv"))[0] == [(str(10 + n), "oh no", "0") for n in range(3)]
 
 
+def test_a_column_in_which_nothing_repeats_is_not_taken_for_labels(saved):
+    rows = [("user" + "x" * n, f"some words, and then some more words, from user {n}") for n in range(40)]
+    assert read(saved(table(rows), "t.csv"))[0] == [(None, text, None) for _, text in rows]
+
+
 def test_a_table_of_one_column_is_all_text(saved):
     events = [(None, "well, fine", None), (None, "a, b", None)]
     assert read(saved('text\nwell, fine\n"a, b"\n', "t.csv")) == (events, {})

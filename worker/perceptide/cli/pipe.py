@@ -80,18 +80,23 @@ def command(
         if file:
             batches = begun(batches)
         outputs = stack.enter_context(open_outputs(output, dead_letters))
-        stopping = (lambda: False) if file else _stop_on_signal()
+        stopping = _catch_signals(abort=bool(file))
         pipe = Pipe(engine, outputs, source_name(file), folder, stopping)
         pipe.run(batches, save_every=None if file else checkpoint_every)
 
 
-def _stop_on_signal() -> Callable[[], bool]:
-    """Whether a signal has asked for an orderly end. The same signal again ends the process at once."""
+def _catch_signals(*, abort: bool) -> Callable[[], bool]:
+    """Whether a signal has asked for an orderly end. With `abort` it raises instead, so nothing is saved.
+
+    Either waits for the write in hand, which a stalled reader can hold up. So the same signal again kills.
+    """
     asked = threading.Event()
 
     def ask(number: int, _frame: object) -> None:
-        asked.set()
         signal.signal(number, signal.SIG_DFL)
+        if abort:
+            raise KeyboardInterrupt
+        asked.set()
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:

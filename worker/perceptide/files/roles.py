@@ -27,6 +27,7 @@ _NAMES = frozenset(_TEXT_NAMES + _LABEL_NAMES + _ID_NAMES)
 
 _NO_COLUMN = "none"
 _ENOUGH_FOR_IDS = 6
+_ENOUGH_TO_REPEAT = 30
 _COLUMNS_SHOWN = 12
 _LETTER = re.compile(r"[^\W\d_]")
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
@@ -161,7 +162,11 @@ class _Table:
         kinds = {column: len(set(self._columns[column])) for column in filled}
         few = [column for column in filled if kinds[column] <= len(self._columns[column]) / 2]
         varied = [column for column in few if kinds[column] > 1]
-        return self._take(varied or few or filled, "--label-field")
+        # In a short table no label need come twice. In a long one, such a column holds names or dates.
+        possible = [
+            column for column in filled if kinds[column] < max(len(self._columns[column]), _ENOUGH_TO_REPEAT)
+        ]
+        return self._take(varied or few or possible, "--label-field")
 
     def _letters(self, column: int) -> int:
         return sum(len(_LETTER.findall(cell[:1000])) for cell in set(self._columns[column]))
