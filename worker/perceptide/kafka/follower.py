@@ -18,6 +18,8 @@ from perceptide.kafka.scan import until_reached
 log = structlog.get_logger()
 
 RECORDS_PER_POLL = 500
+BACKLOG_BYTES = 256 * 1024
+NEXT_FETCH_SECONDS = 0.05
 KEEP_UP_SECONDS = 1
 
 
@@ -58,13 +60,13 @@ class Follower:
             self._follow(0.1)
 
     def keep_up(self) -> None:
-        """Learn what has arrived, without waiting. Lessons come before input, but cannot shut it out."""
-        deadline = time.monotonic() + KEEP_UP_SECONDS
-        while self._follow(0) and self.lag() and time.monotonic() < deadline:
-            pass
+        """Learn what has arrived. A backlog of lessons comes before input, but cannot shut it out."""
+        deadline, timeout = time.monotonic() + KEEP_UP_SECONDS, 0.0
+        while self._follow(timeout) and self.lag() and time.monotonic() < deadline:
+            timeout = NEXT_FETCH_SECONDS
 
     def _follow(self, timeout: float) -> bool:
-        """False if nothing arrived in time."""
+        """True if so much came that more is likely to be on its way."""
         try:
             polled = self._lessons.reader.poll(timeout, RECORDS_PER_POLL)
             undisturbed = all(map(self._apply, polled))
@@ -73,7 +75,8 @@ class Follower:
             raise Interrupted("records that the model needs are gone from the lessons log") from error
         if undisturbed and (position := self._lessons.reader.positions()[0]) > self.place.next:
             self.place = replace(self.place, next=position)
-        return bool(polled)
+        values = [value for fetched in polled for value in fetched.values]
+        return len(values) >= RECORDS_PER_POLL or sum(map(len, filter(None, values))) >= BACKLOG_BYTES
 
     def _apply(self, fetched: Fetched) -> bool:
         """False if the reader was moved, and will give the rest of these records again."""

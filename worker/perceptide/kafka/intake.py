@@ -1,8 +1,11 @@
 """Fetching and preparing input on a thread of its own, while the main thread answers and commits."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 from perceptide.engine.engine import Batch, Engine
 from perceptide.kafka.clients.interface import Committed, Fetched, GroupConsumer, Interrupted, OffsetGone
@@ -13,23 +16,31 @@ from perceptide.settings import MEGABYTE
 POLL_SECONDS = 0.2
 POLL_RECORDS = 5000
 POLL_BYTES = MEGABYTE
-# What may wait for the main thread, and so about the size of the largest transaction.
-QUEUE_RECORDS = 20_000
-QUEUE_BYTES = 4 * MEGABYTE
+QUEUED_POLLS = 4
+"""What may wait for the main thread, and so about the size of the largest transaction."""
 
 
 class Work(NamedTuple):
-    """One poll. With no batches, the positions have only moved past commit markers and aborted records."""
+    """With no batches, the positions have only moved past commit markers and aborted records."""
 
     batches: list[tuple[Fetched, Batch]]
     offsets: dict[int, Committed]
     membership: object
 
 
+class _Poll(NamedTuple):
+    batches: list[Fetched]
+    positions: dict[int, int]
+    membership: object
+
+
 class Intake:
-    """The thread owns the consumer and the engine's windows from `start` until `stop` returns.
+    """The thread owns the consumer from `start` until `stop` returns.
 
     It ends by itself at a rebalance, which sets `assigned`, and at an error, which `take` raises.
+
+    Large polls are prepared at once, beside the main thread. Small ones are held until the main thread is
+    free, and then joined: each batch has a fixed cost here, and as a lesson on every other worker.
     """
 
     def __init__(
@@ -40,9 +51,12 @@ class Intake:
         self._consumer, self._engine, self._topics = consumer, engine, topics
         self._positions = {partition: known.offset for partition, known in committed.items()}
         self._limit = POLL_RECORDS // 20
+        self._preparing = threading.Lock()
         self._changed = threading.Condition()
-        self._queue: list[Work] = []
-        self._records = self._bytes = 0
+        self._held: list[_Poll] = []
+        self._ready: list[Work] = []
+        self._held_share = self._ready_share = 0.0
+        """How much there is of each, in full polls."""
         self._running = False
         self._error: BaseException | None = None
 
@@ -52,26 +66,26 @@ class Intake:
         self._thread.start()
 
     def stop(self) -> None:
-        """What is queued stays, and `start` carries on from there."""
+        """What was fetched stays, and `start` carries on from there."""
         self._halt()
         self._thread.join()
 
     def take(self, timeout: float) -> list[Work]:
-        """All that is ready. With a backlog it waits for a full queue, as large transactions cost less."""
+        """All that has come. With a backlog it waits for a full queue, as large transactions cost less."""
         with self._changed:
             self._changed.wait_for(self._worth_taking, timeout)
-            if self._error:
-                raise self._error
-            taken, self._queue = self._queue, []
-            self._records = self._bytes = 0
+        if self.lag < POLL_RECORDS or not self._ready:
+            self._prepare_held()
+        with self._changed:
+            taken, self._ready, self._ready_share = self._ready, [], 0
             self._changed.notify_all()
+        if self._error:
+            raise self._error
         return taken if self.assigned is None else []
 
     def _worth_taking(self) -> bool:
-        return not self._running or self._full() or (bool(self._queue) and self.lag < POLL_RECORDS)
-
-    def _full(self) -> bool:
-        return self._records >= QUEUE_RECORDS or self._bytes >= QUEUE_BYTES
+        caught_up = bool(self._ready or self._held) and self.lag < POLL_RECORDS
+        return caught_up or self._ready_share >= QUEUED_POLLS or not self._running
 
     def _halt(self) -> None:
         with self._changed:
@@ -82,8 +96,10 @@ class Intake:
         try:
             while self._running and self.assigned is None:
                 self._fetch()
+                if self._held_share >= 0.5:
+                    self._prepare_held()
                 with self._changed:
-                    self._changed.wait_for(lambda: not (self._running and self._full()))
+                    self._changed.wait_for(lambda: self._ready_share < QUEUED_POLLS or not self._running)
         except OffsetGone as error:
             # The next assignment finds out why, and says so.
             self._error = Interrupted(str(error))
@@ -92,28 +108,55 @@ class Intake:
         self._halt()
 
     def _fetch(self) -> None:
-        fetches, membership, self.assigned = self._consumer.poll(POLL_SECONDS, self._limit)
+        batches, membership, self.assigned = self._consumer.poll(POLL_SECONDS, self._limit)
         if self.assigned is not None:
             return
         self.lag = self._consumer.lag()
-        records = size = 0
-        for fetched in fetches:
-            fetched.topic = self._topics.input.source
-            records += len(fetched.values)
-            size += sum(map(len, filter(None, fetched.values)))
+        before, self._positions = self._positions, dict(self._consumer.positions())
+        moved = dict(self._positions.items() - before.items())
+        records = sum(len(fetched.values) for fetched in batches)
+        size = sum(sum(map(len, filter(None, fetched.values))) for fetched in batches)
         if size:
             self._limit = max(1, min(POLL_RECORDS, POLL_BYTES * records // size))
-        batches = [(fetched, self._engine.prepare(fetched)) for fetched in fetches]
-        positions = self._consumer.positions()
-        offsets = {
-            partition: noted(self._topics, position, self._engine.window_start(partition))
-            for partition, position in positions.items()
-            if position != self._positions.get(partition)
-        }
-        self._positions = dict(positions)
-        if offsets:
+        if moved:
             with self._changed:
-                self._queue.append(Work(batches, offsets, membership))
-                self._records += records
-                self._bytes += size
+                self._held.append(_Poll(batches, moved, membership))
+                self._held_share += max(records / POLL_RECORDS, size / POLL_BYTES)
                 self._changed.notify_all()
+
+    def _prepare_held(self) -> None:
+        """Either thread may. The lock keeps batches in order, and the windows to one thread at a time."""
+        with self._preparing:
+            with self._changed:
+                polls, share, self._held, self._held_share = self._held, self._held_share, [], 0
+            if not polls:
+                return
+            pieces: dict[int, list[Fetched]] = defaultdict(list)
+            positions: dict[int, int] = {}
+            for poll in polls:
+                positions |= poll.positions
+                for fetched in poll.batches:
+                    pieces[fetched.partition].append(fetched)
+            joined = [_join(self._topics.input.source, parts) for parts in pieces.values()]
+            batches = [(fetched, self._engine.prepare(fetched)) for fetched in joined]
+            offsets = {
+                partition: noted(self._topics, position, self._engine.window_start(partition))
+                for partition, position in positions.items()
+            }
+            with self._changed:
+                self._ready.append(Work(batches, offsets, polls[0].membership))
+                self._ready_share += share
+                self._changed.notify_all()
+
+
+def _join(source: str, parts: list[Fetched]) -> Fetched:
+    if len(parts) == 1:
+        return replace(parts[0], topic=source)
+    headers = None
+    if any(part.headers for part in parts):
+        headers = list(chain.from_iterable(part.headers or [None] * len(part.values) for part in parts))
+    columns: dict[str, Any] = {
+        name: list(chain.from_iterable(getattr(part, name) for part in parts))
+        for name in ("values", "offsets", "timestamps", "keys")
+    }
+    return replace(parts[0], topic=source, headers=headers, **columns)

@@ -15,6 +15,7 @@ from perceptide.kafka.topics import Topics
 log = structlog.get_logger()
 
 NOTE = re.compile(r"window=(\d+) input=(\S+) lessons=(\S+)")
+SMALLEST_WINDOW_ENTRY = 64
 
 
 class Resume(NamedTuple):
@@ -80,4 +81,10 @@ def where_to_resume(
             offset=offset,
             learned_to=learned_to,
         )
-    return Resume(max(span.start, int(note[1])) if note else offset, offset)
+    if note:
+        window_start = int(note[1])
+    else:
+        # An operator's reset wipes the note. Reading too much again is harmless: the window drops the excess.
+        most = job.window_settings.size // topics.input.partitions // SMALLEST_WINDOW_ENTRY
+        window_start = offset - most if learned_to else offset
+    return Resume(max(span.start, window_start), offset)

@@ -24,7 +24,7 @@ from perceptide.web.monitor import Monitor
 log = structlog.get_logger()
 
 LONGEST_PAUSE_SECONDS = 5
-FAREWELL_SECONDS = 3
+FAREWELL_SECONDS = 5
 DISPLACEMENTS_A_MINUTE = 3
 
 
