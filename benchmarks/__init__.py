@@ -1,0 +1,1 @@
+"""Perceptide measured beside its peers. Run `python -m benchmarks --help`."""
