@@ -1,7 +1,8 @@
 FROM python:3.13-slim AS build
 COPY requirements/run.txt /source/
 RUN python -m venv --without-pip /opt/perceptide \
- && pip --python /opt/perceptide/bin/python install --no-cache-dir --require-hashes --no-deps -r /source/run.txt
+ && pip --python /opt/perceptide/bin/python install --no-cache-dir --require-hashes --no-deps -r /source/run.txt \
+ && find /opt/perceptide/lib -type d -name tests -prune -exec rm -r {} +
 COPY pyproject.toml README.md LICENSE /source/
 COPY schemas /source/schemas
 COPY worker /source/worker
