@@ -62,6 +62,7 @@ class Storm:
         names = [*(f"worker{number}" for number in range(max(plan.sizes))), "newcomer"]
         self._seats = [Seat(name, folder, arguments, plan.unguarded) for name in names]
         self._waiting = deque(plan.faults)
+        self._arrived = set()
         self._struck = 0
         self._failures = []
 
@@ -96,6 +97,11 @@ class Storm:
     def trimmed(self):
         return checker.first_offset(self.cluster.broker.address, f"{self._group}.lessons") > 0
 
+    def wait_for_any_commit(self, seconds):
+        since = time.time()
+        while time.time() < since + seconds and all(seat.last_commit() < since for seat in self._seats):
+            time.sleep(0.05)
+
     def _raging(self):
         unfinished = self._struck < len(self.plan.faults) or self.upstream.sent < self.plan.events
         return unfinished and not self._failures and not self.upstream.done.is_set()
@@ -117,7 +123,9 @@ class Storm:
                     if not seated and self._struck:
                         self._count("add a worker", seat)
                     seated = True
-                    self._strike(seat, chance)
+                    self._arrived.add(number)
+                    if len(self._arrived) >= self.plan.sizes[0]:
+                        self._strike(seat, chance)
                 elif seated:
                     self._retire(seat, clients)
                     self._count("remove a worker", seat)

@@ -28,7 +28,7 @@ def test_every_fault_once_loses_and_repeats_nothing(cluster, tmp_path):
     [
         ("one-transaction", ["kill before-offsets"], 1, "predictions repeated"),
         ("read-committed", ["abort upstream"], 1, "predictions unasked for"),
-        ("fencing", ["abort upstream", "freeze before-begin"], 2, "predictions repeated"),
+        ("fencing", ["freeze before-begin"], 2, "predictions repeated"),
     ],
 )
 def test_checker_fails_when_a_guard_is_taken_out(cluster, tmp_path, guard, faults, workers, finding):

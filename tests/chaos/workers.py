@@ -74,6 +74,12 @@ class Seat:
         (self.control / "committed").unlink(missing_ok=True)
         self.wait_for((self.control / "committed").exists, "its next commit")
 
+    def last_commit(self):
+        try:
+            return (self.control / "committed").stat().st_mtime
+        except FileNotFoundError:
+            return 0
+
     def strike_at(self, step, number, seconds=HANG_SECONDS):
         """Have the worker send itself a signal at that step. False if it does not get there in time."""
         trap, sprung, give_up = self.control / step, self.control / "sprung", time.monotonic() + seconds

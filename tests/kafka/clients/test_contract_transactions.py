@@ -1,6 +1,7 @@
 """The contract of group consumers and transactional producers, on each client."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,6 +114,23 @@ def test_offsets_polled_before_a_rebalance_are_fenced(clients, using):
     fresh.send_offsets(topic, {after[0].assigned[0]: Committed(2)}, after[0].membership)
     fresh.commit()
     assert second.committed([0, 1]) == {after[0].assigned[0]: Committed(2)}
+
+
+def test_start_that_comes_after_the_next_rebalance_began_does_no_harm(clients, using):
+    topic, group = new_topic(clients, partitions=2), unique("group")
+    for partition in (0, 1):
+        put(clients, topic, [b"a", b"b"], partition=partition)
+    first = using(clients.consumer(topic, group, "one"))
+    rebalanced(first)
+    with ThreadPoolExecutor() as pool:
+        joined = pool.submit(rebalanced, using(clients.consumer(topic, group, "two")))
+        time.sleep(2)  # A heartbeat brings the news.
+        first.start({0: 0, 1: 0})
+        [kept] = rebalanced(first).assigned
+        assert joined.result().assigned == [1 - kept]
+    first.start({kept: 1})
+    [batch] = until(lambda: first.poll(0.05, 10).batches)
+    assert (batch.partition, batch.values) == (kept, [b"b"])
 
 
 def test_member_beyond_the_partitions_is_assigned_none(clients, using):
