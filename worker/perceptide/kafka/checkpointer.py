@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import structlog
 
@@ -18,7 +18,7 @@ from perceptide.state.folder import StateFolder
 
 log = structlog.get_logger()
 
-REPLAY_BYTES = 200 * MEGABYTE
+REPLAY_BYTES = 128 * MEGABYTE
 """A checkpoint comes early after this much of lessons, so that a restart has only seconds to learn again."""
 
 
@@ -72,7 +72,7 @@ class Checkpointer:
         if self.latest and self.latest.place == place and self.latest.path.exists():
             self._on_saved()
             return
-        arguments: tuple[Any, ...] = (engine.model.freeze(), place, engine.learned_to)
+        arguments = (engine.model.freeze(), place, engine.learned_to)
         self._writer = threading.Thread(target=self._write, args=arguments, name="checkpoint")
         self._writer.start()
 

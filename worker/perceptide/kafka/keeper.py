@@ -38,7 +38,7 @@ class Keeper:
         self.on_duty = False
         self._job, self._clients, self._topics = job, clients, topics
         self._follower, self._checkpointer = follower, checkpointer
-        self._written: Saved | None = None
+        self._written, self._written_at = 0, 0.0
         self._next_trim = 0.0
         self._error: BaseException | None = None
         self._closed = threading.Event()
@@ -80,7 +80,8 @@ class Keeper:
 
     def _snapshot_due(self, saved: Saved, start: int) -> bool:
         place, now = self._follower.place, time.time() * 1000
-        if saved.place.next < start or (self._written and self._written.place.next > place.covered):
+        not_read_back = self._written > place.covered and time.monotonic() - self._written_at < TRIM_SECONDS
+        if not_read_back or saved.place.next < start:
             return False
         # A trim at a place in mid-publication would cut off chunks that are needed after it.
         publishing = saved.place.publishing
@@ -109,7 +110,7 @@ class Keeper:
             log.warning("cannot use a checkpoint as a snapshot", path=str(saved.path), reason=str(error))
             self._checkpointer.latest = None
         else:
-            self._written = saved
+            self._written, self._written_at = snapshot.at, time.monotonic()
             log.info("wrote a snapshot", offset=snapshot.at)
 
     def _trim(self, admin: Admin, start: int) -> None:

@@ -35,13 +35,15 @@ def settle(engine: Engine, lessons: list[bytes]) -> None:
     """No worker writes an unreadable lesson, so one is a stranger's record, which all workers skip."""
     try:
         engine.settle(lessons)
-    except UnreadableLesson as error:
-        if len(lessons) > 1:
-            for lesson in lessons:
-                settle(engine, [lesson])
-        else:
-            refuse_newer(lessons[0])
-            log.error("skipped a record in the lessons topic that is no lesson", reason=str(error))
+    except UnreadableLesson:
+        # First, so that a stop leaves the model where its place says it is.
+        for lesson in lessons:
+            refuse_newer(lesson)
+        for lesson in lessons:
+            try:
+                engine.settle([lesson])
+            except UnreadableLesson as error:
+                log.error("skipped a record in the lessons topic that is no lesson", reason=str(error))
 
 
 @dataclass

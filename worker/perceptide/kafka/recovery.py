@@ -143,7 +143,7 @@ def _from_publication(lessons: LessonsLog, base: Base, publications: list[tuple[
     place = Place(lessons.topic.source, lessons.span().start, covered_time=int(time.time() * 1000))
     if base and isinstance(base[1], Snapshot):
         snapshots.append(base[1])
-        place = replace(place, next=max(place.next, base[1].at))
+        place = replace(place, next=max(place.next, base[1].at), covered=base[1].at)
     offset, newest = publications[-1]
     reached = [pair for snapshot in snapshots for pair in snapshot.learned_to.items()]
     learned_to = dict(sorted(reached))

@@ -57,16 +57,25 @@ class Worker:
             try:
                 with suppress(Stopped):
                     self._persist(f"{self._job.group}.{self._folder.identity()}")
+            except PerceptideError:
+                # If the log is what was lost, this is the last copy of the latest lessons.
+                if self._settings_checked and self._recovered and self._recovered.follower.place.changed:
+                    with suppress(PerceptideError):
+                        self._save(self._recovered)
+                raise
+            else:
+                if self._recovered:
+                    self._save(self._recovered)
             finally:
-                self._monitor.set_ready(False)
                 if self._recovered:
                     self._recovered.keeper.close()
                     self._recovered.checkpointer.wait()
-            if self._recovered:
-                engine = self._recovered.follower.engine
-                engine.abandon()
-                self._recovered.checkpointer.save_now()
-                log.info("stopped", learned=engine.model.learned)
+
+    def _save(self, recovered: Recovered) -> None:
+        self._monitor.set_ready(False)
+        recovered.follower.engine.abandon()
+        recovered.checkpointer.save_now()
+        log.info("saved the model", learned=recovered.follower.engine.model.learned)
 
     def _persist(self, member: str) -> None:
         pause = 0.0
