@@ -1,0 +1,179 @@
+"""A group of workers with topics of its own on a real broker, and the ways in which tests disturb it."""
+
+import random
+import secrets
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import orjson
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from perceptide.broker.child import Child
+from perceptide.cli.options import chosen_settings
+from perceptide.kafka.clients.connect import connect
+from perceptide.kafka.clients.connection import Connection
+from perceptide.kafka.clients.interface import Outgoing
+from perceptide.kafka.job import Job, lessons_topic
+from perceptide.kafka.publish import publish
+from perceptide.kafka.worker import Worker
+from perceptide.settings import MEGABYTE
+from perceptide.state.folder import StateFolder
+from perceptide.web.monitor import Monitor
+from tests.processes import wait_until
+
+WORDS = {"good": ["love", "great", "fine", "happy"], "bad": ["hate", "awful", "slow", "sad"]}
+MEMORY = 16 * MEGABYTE
+
+
+def posts(first, last, labelled=True):
+    """The same events for the same ids, each with a word of its own."""
+    events = []
+    for number in range(first, last):
+        chance = random.Random(number)
+        label = chance.choice(list(WORDS))
+        text = " ".join([*chance.sample(WORDS[label], 2), f"topic{number % 50}", f"post{number}"])
+        events.append({"id": str(number), "text": text, "label": label if labelled else None})
+    return events
+
+
+class Group(ExitStack):
+    def __init__(self, brokers, client, folder, partitions=1):
+        super().__init__()
+        self.brokers, self.client, self.folder = brokers, client, folder
+        self.name = f"test-{secrets.token_hex(5)}"
+        self.input, self.output, self.dead = (f"{self.name}.{end}" for end in ("in", "out", "out.dead"))
+        self.lessons = lessons_topic(self.name)
+        self.clients = self.worker_clients = connect(Connection(brokers, client))
+        self.admin = self.enter_context(closing(self.clients.admin()))
+        self.operator = AdminClient({"bootstrap.servers": brokers})
+        self._producer = None
+        self.admin.create_topic(self.input, partitions, {})
+
+    def send(self, events):
+        values = [orjson.dumps(event) for event in events]
+        self.send_raw(Outgoing(self.input, values, [event["id"].encode() for event in events]))
+
+    def send_raw(self, records):
+        self._producer = self._producer or self.enter_context(closing(self.clients.producer()))
+        self._producer.send(records)
+        self._producer.flush()
+
+    def read(self, topic, committed=True):
+        """Batches of whole records, headers included."""
+        with closing(self.clients.reader(topic, self.name, committed=committed)) as reader:
+            partitions = range(self.admin.topic(topic).partitions)
+            spans = {partition: self.admin.span(topic, partition) for partition in partitions}
+            reader.start({partition: span.start for partition, span in spans.items()})
+            batches, deadline = [], time.monotonic() + 60
+            while any(reader.positions()[partition] < span.end for partition, span in spans.items()):
+                assert time.monotonic() < deadline
+                batches += reader.poll(0.1, 10_000)
+            return batches
+
+    def predictions(self):
+        if not self.admin.topic(self.output):
+            return []
+        return [orjson.loads(value) for batch in self.read(self.output) for value in batch.values]
+
+    def ids(self):
+        return sorted(int(prediction["id"]) for prediction in self.predictions())
+
+    def partitions_written(self):
+        """The end of each output partition, which is cheaper to watch than its records."""
+        topic = self.admin.topic(self.output)
+        return [self.admin.span(self.output, one).stable for one in range(topic.partitions if topic else 0)]
+
+    def written(self):
+        return sum(self.partitions_written())
+
+    def holders(self):
+        """How many members hold a partition."""
+        return sum(bool(one.assignment and one.assignment.topic_partitions) for one in self._members())
+
+    def drained(self):
+        request = [ConsumerGroupTopicPartitions(self.name)]
+        offsets = self.operator.list_consumer_group_offsets(request)[self.name].result().topic_partitions
+        ends = [
+            self.admin.span(self.input, one).end for one in range(self.admin.topic(self.input).partitions)
+        ]
+        return sum(committed.offset for committed in offsets) == sum(ends)
+
+    def state(self, name="a"):
+        return StateFolder(self.folder / name)
+
+    def model(self, name="a"):
+        return self.state(name).load().model
+
+    def learned(self, name="a"):
+        loaded = self.state(name).load()
+        return loaded and loaded.model.learned
+
+    def forget_checkpoints(self, name="a"):
+        """As good as an empty folder, but the group need not wait for the old member's session to end."""
+        for kept in self.state(name).checkpoints():
+            kept.path.unlink()
+
+    def run(self, name="a", choices=None, stop=None, **options):
+        """A worker in this process, until it is idle."""
+        options.setdefault("until_idle", None if stop else 0.2)
+
+        def choose(stored):
+            return chosen_settings({**({} if stored else {"memory": MEMORY}), **(choices or {})}, stored)
+
+        job = Job(self.input, self.output, self.dead, self.name, self.folder / name, choose, **options)
+        Worker(job, self.worker_clients, Monitor(), stop or threading.Event()).run()
+
+    def start(self, name="a", **options):
+        """A worker on a thread. Calling the result stops it; the result's `future` tells how it ended."""
+        stop = threading.Event()
+        pool = self.enter_context(ThreadPoolExecutor(1))
+        self.callback(stop.set)
+        future = pool.submit(self.run, name, stop=stop, **{"checkpoint_every": 0.3, **options})
+
+        def finish():
+            stop.set()
+            future.result(60)
+
+        finish.future = future
+        return finish
+
+    def arguments(self, name="a"):
+        places = {"brokers": self.brokers, "client": self.client, "state": self.folder / name}
+        topics = {"input": self.input, "output": self.output, "group": self.name}
+        return ["run", *(f"--{option}={value}" for option, value in (places | topics).items())]
+
+    def spawn(self, name="a", *options):
+        """A worker in a process of its own."""
+        child = Child([sys.executable, "-m", "perceptide", *self.arguments(name), *map(str, options)])
+        self.callback(child.kill)
+        return child
+
+    def publish(self, name="a", at=None, **changes):
+        return publish(self.worker_clients, self.name, self.state(name), at, changes)
+
+    def delete_topic(self, topic):
+        self.operator.delete_topics([topic])[topic].result()
+        wait_until(lambda: self.admin.topic(topic) is None)
+        self._producer = None
+
+    def rewind(self, offset):
+        """Kafka lets an operator change a group only once its members' sessions have ended."""
+        wait_until(lambda: not self._members())
+        request = ConsumerGroupTopicPartitions(self.name, [TopicPartition(self.input, 0, offset)])
+        result = self.operator.alter_consumer_group_offsets([request])[self.name].result()
+        assert not result.topic_partitions[0].error
+
+    def delete_offsets(self):
+        wait_until(lambda: not self._members())
+        self.operator.delete_consumer_groups([self.name])[self.name].result()
+
+    def _members(self):
+        try:
+            return self.operator.describe_consumer_groups([self.name])[self.name].result().members
+        except KafkaException as error:
+            assert error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND
+            return []
