@@ -97,8 +97,8 @@ def test_top_features_are_scanned_again_only_after_a_pause_and_more_learning(rig
     rig.feed([{"text": "so so", "label": "middling"}])
     assert dashboard.features() is first
 
-    rig.wait(5)
+    rig.wait(3600)
     second = dashboard.features()
-    rig.wait(5)
+    rig.wait(3600)
     assert [card["label"] for card in second] == ["good", "bad", "middling"]
     assert dashboard.features() is second

@@ -1,6 +1,7 @@
 """The figures that the dashboard's page asks for."""
 
 import threading
+import time
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,14 @@ class Dashboard:
         with self._scanning:
             started, version = self._monitor.now(), (id(model), model.learned)
             if started >= self._next_scan and version != self._scanned:
+                cpu_before = time.thread_time()
                 top = model.top_features(FEATURES_A_LABEL)
                 counts = sorted(model.label_counts.items(), key=lambda pair: -pair[1])
                 self._features = [
                     {"label": label, "count": count, "features": top.get(label, [])}
                     for label, count in counts
                 ]
-                took = self._monitor.now() - started
+                took = time.thread_time() - cpu_before
                 self._next_scan = started + max(SCAN_PAUSE_SECONDS, took / SCAN_TIME_SHARE)
                 self._scanned = version
             return self._features
