@@ -15,6 +15,7 @@ from benchmarks.inputs import Stream
 from benchmarks.peers import vw_arguments
 from benchmarks.processes import PERCEPTIDE, Process, timed
 from benchmarks.sheet import Sheet
+from perceptide.errors import PerceptideError
 from perceptide.settings import MEGABYTE
 
 
@@ -97,10 +98,12 @@ def growth(bench: Bench, sheet: Sheet) -> None:
                 megabytes = watched.memory_info().rss / MEGABYTE
                 readings.append((read / path.stat().st_size, time.perf_counter(), megabytes))
             time.sleep(0.05)
-    done, times, memory = np.array([reading for reading in readings if 0 < reading[0] < 1]).T
+    done, times, memory = np.array([reading for reading in readings if 0 < reading[0] < 1]).reshape(-1, 3).T
+    if not len(done) or done[0] > 0.05 or done[-1] < 0.95:
+        raise PerceptideError("The stream went by too fast to time its ends. Use a larger --scale.")
 
     # The reader runs ahead while the process starts, so the first hundredth is not timed.
-    for name, start, end in (("first tenth", 0.01, 0.1), ("last tenth", 0.9, done[-1])):
+    for name, start, end in (("first tenth", max(0.01, done[0]), 0.1), ("last tenth", 0.9, done[-1])):
         seconds = np.interp(end, done, times) - np.interp(start, done, times)
         sheet.add(name, float((end - start) * stream.events / seconds))
     sheet.ratio("last over first", "last tenth", "first tenth", least=0.7)
