@@ -107,7 +107,7 @@ class GroupConsumer(_Fetcher):
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
         # The generation cannot move on before the next callback, so this one belongs to the assignment.
         self._membership = consumer.consumer_group_metadata()
-        self._assigned = sorted(place.partition for place in assigned)
+        self._joining, self._assigned = True, sorted(place.partition for place in assigned)
         consumer.assign([])
 
     def poll(self, timeout: float, limit: int) -> Polled:
