@@ -104,3 +104,17 @@ def test_a_terminal_gets_the_live_view_with_text_left_as_text(tmp_path):
     assert rb"[blink]look[/nothing] \x1b]0;title\x07" in shown
     assert b"[red]x" in shown
     assert b"\x1b]0;" not in shown
+
+
+def test_with_stay_the_dashboard_outlasts_the_stream_until_ctrl_c():
+    command = [*DEMO, "--stay", "--rate", "5000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            url = demo.stdout.readline().removeprefix("Dashboard: ").strip()
+            assert any("stays up" in line for line in demo.stderr)
+            with urllib.request.urlopen(f"{url}/predict", dumps({"text": "so happy"}).encode()) as answer:
+                assert loads(answer.read())["label"] == "positive"
+        finally:
+            demo.send_signal(signal.SIGINT)
+        demo.communicate(timeout=60)
+    assert demo.returncode == 0

@@ -75,9 +75,9 @@ def command(
                 through_pipe(stream, settings, progress)
         click.echo(summary(progress, route))
         if stay:
-            _tell("The dashboard stays up until Ctrl-C.")
             progress.set_ready(True)
             with suppress(KeyboardInterrupt):
+                _tell("The dashboard stays up until Ctrl-C.")
                 while True:
                     progress.beat()
                     time.sleep(1)
