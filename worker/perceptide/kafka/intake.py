@@ -1,7 +1,7 @@
 """Fetching and preparing input on a thread of its own, while the main thread answers and commits."""
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
@@ -16,8 +16,9 @@ from perceptide.settings import MEGABYTE
 POLL_SECONDS = 0.2
 POLL_RECORDS = 5000
 POLL_BYTES = MEGABYTE
-QUEUED_POLLS = 4
-"""What may wait for the main thread, and so about the size of the largest transaction."""
+LARGE_SHARE = 0.5
+READY_BATCHES = 2
+"""How far the thread runs ahead. Prepared, a full poll takes some 30 MB."""
 
 
 class Work(NamedTuple):
@@ -26,6 +27,8 @@ class Work(NamedTuple):
     batches: list[tuple[Fetched, Batch]]
     offsets: dict[int, Committed]
     membership: object
+    share: float
+    """Its size, in full polls."""
 
 
 class _Poll(NamedTuple):
@@ -54,9 +57,8 @@ class Intake:
         self._preparing = threading.Lock()
         self._changed = threading.Condition()
         self._held: list[_Poll] = []
-        self._ready: list[Work] = []
-        self._held_share = self._ready_share = 0.0
-        """How much there is of each, in full polls."""
+        self._held_share = 0.0
+        self._ready: deque[Work] = deque()
         self._running = False
         self._error: BaseException | None = None
 
@@ -70,22 +72,25 @@ class Intake:
         self._halt()
         self._thread.join()
 
-    def take(self, timeout: float) -> list[Work]:
-        """All that has come. With a backlog it waits for a full queue, as large transactions cost less."""
+    @property
+    def behind(self) -> bool:
+        """Whether more is to be had without waiting for new events."""
+        return bool(self._ready) or self.lag >= self._limit
+
+    def take(self, timeout: float) -> Work | None:
         with self._changed:
             self._changed.wait_for(self._worth_taking, timeout)
-        if self.lag < POLL_RECORDS or not self._ready:
+        if not self._ready:
             self._prepare_held()
-        with self._changed:
-            taken, self._ready, self._ready_share = self._ready, [], 0
-            self._changed.notify_all()
         if self._error:
             raise self._error
-        return taken if self.assigned is None else []
+        with self._changed:
+            self._changed.notify_all()
+            return self._ready.popleft() if self._ready and self.assigned is None else None
 
     def _worth_taking(self) -> bool:
-        caught_up = bool(self._ready or self._held) and self.lag < POLL_RECORDS
-        return caught_up or self._ready_share >= QUEUED_POLLS or not self._running
+        # With a backlog, preparing is left to the fetching thread, so that it overlaps with answering.
+        return bool(self._ready or (self._held and not self.behind) or not self._running)
 
     def _halt(self) -> None:
         with self._changed:
@@ -96,10 +101,10 @@ class Intake:
         try:
             while self._running and self.assigned is None:
                 self._fetch()
-                if self._held_share >= 0.5:
+                if self._held_share >= LARGE_SHARE:
                     self._prepare_held()
                 with self._changed:
-                    self._changed.wait_for(lambda: self._ready_share < QUEUED_POLLS or not self._running)
+                    self._changed.wait_for(lambda: len(self._ready) < READY_BATCHES or not self._running)
         except OffsetGone as error:
             # The next assignment finds out why, and says so.
             self._error = Interrupted(str(error))
@@ -144,8 +149,7 @@ class Intake:
                 for partition, position in positions.items()
             }
             with self._changed:
-                self._ready.append(Work(batches, offsets, polls[0].membership))
-                self._ready_share += share
+                self._ready.append(Work(batches, offsets, polls[0].membership, share))
                 self._changed.notify_all()
 
 

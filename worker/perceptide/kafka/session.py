@@ -18,7 +18,7 @@ from perceptide.kafka.clients.interface import (
 )
 from perceptide.kafka.commit import Transaction
 from perceptide.kafka.follower import Follower
-from perceptide.kafka.intake import Intake, Work
+from perceptide.kafka.intake import Intake
 from perceptide.kafka.job import Job
 from perceptide.kafka.keeper import Keeper
 from perceptide.kafka.offsets import Resume, where_to_resume
@@ -30,7 +30,9 @@ from perceptide.web.monitor import Monitor
 log = structlog.get_logger()
 
 TURN_SECONDS = 0.1
-PROVISIONAL_BYTES = 100 * MEGABYTE
+GATHER_SECONDS = 0.25
+TRANSACTION_POLLS = 4
+PROVISIONAL_BYTES = 64 * MEGABYTE
 DRAIN_CHECK_SECONDS = 0.5
 
 
@@ -71,15 +73,13 @@ class Session:
         while intake.assigned is None:
             self.pulse()
             changed = self.follower.place.changed
-            taken = intake.take(TURN_SECONDS)
-            self.follower.keep_up()
-            self._answer(taken)
+            served = self._transact(intake)
             self.checkpointer.save_if_due()
             self.keeper.check()
             self.monitor.set_lag(intake.lag, self.follower.lag())
 
             now, patience = time.monotonic(), self.job.until_idle
-            if taken or changed != self.follower.place.changed:
+            if served or changed != self.follower.place.changed:
                 quiet_since = now
             elif patience is not None and now >= max(quiet_since + patience, checked + DRAIN_CHECK_SECONDS):
                 checked = now
@@ -126,20 +126,31 @@ class Session:
         except OffsetGone as error:
             raise Interrupted("input expired while the window was being read again") from error
 
-    def _answer(self, taken: list[Work]) -> None:
+    def _transact(self, intake: Intake) -> bool:
+        """Answer what has come, and commit it. With a backlog, take more first, as each commit has a cost."""
         engine = self.follower.engine
-        transaction = None
-        for work in taken:
-            transaction = transaction or Transaction(work.membership)
+        work = intake.take(TURN_SECONDS)
+        self.follower.keep_up()
+        if work is None:
+            return False
+        transaction, share = Transaction(work.membership), 0.0
+        deadline = time.monotonic() + GATHER_SECONDS
+        while work:
             transaction.answered += [(fetched, engine.answer(batch)) for fetched, batch in work.batches]
             transaction.offsets |= work.offsets
-            if work is taken[-1] or engine.provisional_bytes > PROVISIONAL_BYTES:
-                transaction.commit(self.producer, self.topics, self.letter_limit)
-                for _, outcome in transaction.answered:
-                    self.monitor.record(outcome)
-                transaction = None
-                if engine.provisional_bytes > PROVISIONAL_BYTES:
-                    self.follower.catch_up()
+            share += work.share
+            room = share < TRANSACTION_POLLS and engine.provisional_bytes < PROVISIONAL_BYTES
+            work = (
+                intake.take(TURN_SECONDS) if room and intake.behind and time.monotonic() < deadline else None
+            )
+        if intake.assigned is not None:
+            return True  # The group has moved on, and would refuse the commit.
+        transaction.commit(self.producer, self.topics, self.letter_limit)
+        for _, outcome in transaction.answered:
+            self.monitor.record(outcome)
+        if engine.provisional_bytes >= PROVISIONAL_BYTES:
+            self.follower.catch_up()
+        return True
 
     def _drained(self, intake: Intake) -> bool:
         """Whether the whole group has nothing left to do. Silence alone could be an outage or a dead peer."""
