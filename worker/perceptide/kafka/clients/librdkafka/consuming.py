@@ -82,7 +82,12 @@ class _Fetcher:
             )
 
     def close(self) -> None:
-        close_quietly(self._consumer.close)
+        """Drops the last reference, which closes the client without running callbacks.
+
+        The library's own `close` runs a last rebalance, in which it can wait for ever while holding the GIL.
+        A static member that commits nothing by itself has no goodbye to say.
+        """
+        close_quietly(lambda: delattr(self, "_consumer"))
 
 
 class Reader(_Fetcher):
