@@ -31,5 +31,5 @@ def test_members_that_close_in_mid_rebalance_do_not_hang(brokers, client, pytest
 if __name__ == "__main__":
     clients = connect(Connection(*sys.argv[1:], settings={"heartbeat.interval.ms": "50"}))
     trial = partial(close_with_a_rebalance_waiting, clients, new_topic(clients, partitions=2))
-    with ThreadPoolExecutor(12) as pool:
-        list(pool.map(trial, [False, True] * 12))
+    with ThreadPoolExecutor(24) as pool:
+        list(pool.map(trial, [False, True] * 48))
