@@ -88,8 +88,8 @@ def test_four_workers_at_2000_a_second_are_one_model_and_nearly_as_accurate_as_o
     assert accuracy(events, group.predictions()) >= accuracy(events, piped) - 0.5
 
 
-def test_labels_1000_events_late_are_all_learned_by_two_workers_across_a_kill(new_group, semeval):
-    events, piped, _ = semeval
+def test_labels_1000_events_late_are_all_learned_by_two_workers_across_a_kill(new_group, semeval, perceptide):
+    events, _, _ = semeval
     texts = [{"id": event["id"], "text": event["text"]} for event in events]
     labels = [{"id": event["id"], "label": event["label"]} for event in events]
     stream = [*texts[:1000], *(one for pair in zip(labels, texts[1000:], strict=False) for one in pair)]
@@ -105,7 +105,9 @@ def test_labels_1000_events_late_are_all_learned_by_two_workers_across_a_kill(ne
     send_steadily(group, stream[50_100:], 10_000)
     drain(group, workers, 49_570)
     assert group.read(group.dead) == []
-    assert accuracy(events, group.predictions()) >= accuracy(events, piped) - 1
+    # The delay itself costs accuracy on this bursty stream, so the yardstick has the same delay.
+    piped = perceptide("pipe", input=b"\n".join(map(orjson.dumps, stream))).stdout.splitlines()
+    assert accuracy(events, group.predictions()) >= accuracy(events, list(map(orjson.loads, piped))) - 1
 
 
 def test_a_partition_takes_its_waiting_texts_along_when_another_worker_joins(new_group):
