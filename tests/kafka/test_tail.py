@@ -49,6 +49,12 @@ def test_dead_letter_shows_its_reason_and_nothing_that_a_terminal_obeys(tail, cl
     ]
 
 
+def test_deeply_nested_record_is_shown_raw(tail, clients):
+    topic, nested = new_topic(clients), "[" * 1000 + "]" * 1000
+    put(clients, topic, [nested.encode()])
+    assert json.loads(tail(topic, "--count", 1).stdout) == {"key": None, "raw": nested}
+
+
 def test_count_and_from_end_limit_what_is_shown(tail, clients):
     topic = new_topic(clients)
     put(clients, topic, [b"1", b"2", b"3"])

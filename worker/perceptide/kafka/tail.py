@@ -60,8 +60,10 @@ def _document(key: bytes | None, value: bytes | None, headers: Headers | None) -
             is_number = fact in ("partition", "offset") and text.isdigit() and len(text) < 20
             facts[fact] = int(text) if is_number else text.decode(errors="replace")
     if not facts:
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(value or b"")
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            document = orjson.loads(value or b"")
+            orjson.dumps(document)  # Refuses what is nested too deeply to be written again.
+            return document
     for name, data in (("key", key), ("raw", value)):
         facts[name] = shown = None if data is None else data.decode(errors="replace")
         if data and shown and shown.encode() != data:
