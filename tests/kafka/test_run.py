@@ -61,11 +61,11 @@ def test_predictions_keep_key_time_and_trace_and_bad_records_become_dead_letters
 
     for _, _, found in (broken, unmatched):
         validate("dead-letter#headers", {name: text.decode() for name, text in found.items()})
-    for prediction in (first, second):
-        validate("prediction", prediction)
     log = [pair for batch in group.read(group.lessons) for pair in zip(batch.keys, batch.values, strict=True)]
     [lesson] = [value for key, value in log if key is None]
     validate("lesson", orjson.loads(lesson))
+    for prediction in (second, first):
+        validate("prediction", prediction)
 
 
 @pytest.mark.parametrize("made_by_operator", [False, True])
@@ -149,6 +149,19 @@ def test_sigterm_saves_all_that_was_committed_and_a_taken_default_port_is_no_obs
     worker.process.send_signal(signal.SIGTERM)
     assert worker.process.wait(60) == 0
     assert group.learned() == 200
+
+
+@pytest.mark.parametrize(
+    "wrong, complaint",
+    [
+        (["run", "--input=a", "--output=a"], "must all differ"),
+        (["run", "--input=a", "--output=b", "--group=no spaces"], "is no group name"),
+        (["run", "--input=a", "--output=b", "--format=csv"], "is for files"),
+        (["publish", "--group=a", "--at=yesterday"], "neither a time"),
+    ],
+)
+def test_a_wrong_call_is_explained(perceptide, brokers, tmp_path, wrong, complaint):
+    assert complaint in perceptide(*wrong, "--brokers", brokers, "--state", tmp_path, status=2).stderr
 
 
 def test_a_missing_input_topic_is_named(group, perceptide):

@@ -35,7 +35,7 @@ def write_snapshot(
             producer.flush()
             # Half the time is left to the lessons that share this partition, and to their readers.
             time.sleep(min(time.monotonic() - began, 0.1))
-    if admin.span(topic, 0).start > first:
+    if admin.span(topic, 0).start > (snapshot.at if snapshot.at >= 0 else first):
         raise Interrupted("the log was trimmed past the snapshot while it was being written")
     producer.send(Outgoing(topic, [encode(replace(snapshot, first=first))], [SNAPSHOT], partition=0))
     producer.flush()
