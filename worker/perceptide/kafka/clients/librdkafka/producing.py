@@ -1,19 +1,25 @@
 """The plain and the transactional producer."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import repeat
 from typing import Any
 
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from perceptide.kafka.clients.deadline import close_quietly
+from perceptide.kafka.clients.deadline import close_quietly, within
 from perceptide.kafka.clients.interface import DEADLINE, Committed, Outgoing
 from perceptide.kafka.clients.librdkafka.errors import translated
 
 ANY_PARTITION = -1
 NOW = 0
+
+
+def _step(doing: str, call: Callable[..., object], *arguments: object) -> None:
+    """The library's own timeout is not enough: after a broker's restart, sending offsets can outlast it."""
+    with translated(doing):
+        within(DEADLINE, lambda: call(*arguments, DEADLINE))
 
 
 class Producer:
@@ -80,8 +86,7 @@ class TransactionalProducer(Producer):
         super().__init__(producer)
         self._id = transactional_id
         try:
-            with translated(f"start transactions as {self._id!r}"):
-                producer.init_transactions(DEADLINE)
+            _step(f"start transactions as {self._id!r}", producer.init_transactions)
         except BaseException:
             self.close()
             raise
@@ -99,9 +104,7 @@ class TransactionalProducer(Producer):
     def send_offsets(self, topic: str, offsets: Mapping[int, Committed], membership: object) -> None:
         self.flush()
         placed = [TopicPartition(topic, partition, *at) for partition, at in offsets.items()]
-        with translated(self._doing("send offsets")):
-            self._producer.send_offsets_to_transaction(placed, membership, DEADLINE)
+        _step(self._doing("send offsets"), self._producer.send_offsets_to_transaction, placed, membership)
 
     def commit(self) -> None:
-        with translated(self._doing("commit")):
-            self._producer.commit_transaction(DEADLINE)
+        _step(self._doing("commit"), self._producer.commit_transaction)
