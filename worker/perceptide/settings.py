@@ -1,6 +1,10 @@
 """What users can set, and the limits that they cannot. Importing this module is cheap."""
 
+import os
+import re
+import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 MEGABYTE = 1 << 20
@@ -17,9 +21,16 @@ MIN_MEMORY = MEGABYTE
 MAX_MEMORY = 64 * 1024 * MEGABYTE
 
 
+def cache_root() -> Path:
+    """Where compiled kernels and the broker's jars are kept."""
+    import platformdirs
+
+    return Path(os.environ.get("PERCEPTIDE_CACHE_DIR") or platformdirs.user_cache_dir("perceptide"))
+
+
 def fold_label(label: str) -> str:
-    """The form in which labels are compared."""
-    return label.strip().casefold()
+    """The form in which labels are compared. A spreadsheet may save the label 1 as 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", label).strip().casefold())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Text becomes integers here: characters, then tokens, then feature keys."""

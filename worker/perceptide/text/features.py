@@ -1,0 +1,234 @@
+"""Contents to features: words, pairs of tokens, parts of words, and weighted attributes.
+
+A feature of a text counts once, however often it occurs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from perceptide.compiled import Array, kernel, step
+from perceptide.text import tokens
+from perceptide.text.characters import LOOKAHEAD, SPACE, UNSPACED, read_characters
+from perceptide.text.content import NAME_MARK, WEIGHT_MARK, Packed
+from perceptide.text.hashing import EMPTY, extend, finish, hash_of
+
+# A key's three lowest bits are its kind, and the two lowest of those its family. The fourth is always set.
+WORD, PAIR, TRIPLE, NEGATED, PREFIX = 0, 1, 2, 4, 6
+FAMILIES = 3
+FAMILY_BITS, KIND_BITS = np.uint64(3), np.uint64(7)
+
+SPELLING_BYTES = 24
+LENGTH_BITS = 5
+FEATURE = np.dtype([("key", "u8"), ("weight", "f4"), ("spelling", "u4")], align=True)
+"""`spelling` is a position in `Features.spelled`, shifted left by `LENGTH_BITS`, plus a length."""
+
+_NEGATION_REACH = 3
+_NEGATORS = """not no never cannot nothing without nobody neither nor hardly cant dont wont didnt doesnt isnt
+wasnt arent werent aint couldnt wouldnt shouldnt havent hasnt hadnt""".split()  # noqa: SIM905
+# A table without collisions: a token is a negator when it finds its own hash in its slot.
+_NEGATOR_SHIFT = np.uint64(52)
+_NEGATOR_SLOTS = np.zeros(4096, np.uint64)
+_NEGATOR_SLOTS[[hash_of(word) >> _NEGATOR_SHIFT for word in _NEGATORS]] = list(map(hash_of, _NEGATORS))
+
+# Features for how a text is written. Their spellings open every `Features.spelled`.
+_LONGEST_NUMBER = 12
+_TRAITS = {
+    tokens.MENTION: "<mention>",
+    tokens.HASHTAG: "<hashtag>",
+    tokens.STRETCHED: "<stretched>",
+    tokens.SHOUTED: "<capitals>",
+}
+_STYLES = [*_TRAITS.values(), *(f"<{digits}-digit>" for digits in range(1, _LONGEST_NUMBER + 1))]
+_STYLE_TRAITS = np.array(list(_TRAITS))
+_ANY_STYLE = sum(_TRAITS) | tokens.NUMBER
+_STYLE_HASHES = np.array([hash_of(style) for style in _STYLES])
+_STYLE_BOUNDS = np.cumsum([0, *map(len, _STYLES)])
+_STYLE_SPELLINGS = np.frombuffer("".join(_STYLES).encode(), np.uint8)
+_START, _END = hash_of("<start>"), hash_of("<end>")
+_ATTRIBUTE = hash_of("<attribute>")
+
+
+class Features(NamedTuple):
+    """Event `i` has `items[bounds[i] : bounds[i + 1]]`."""
+
+    items: Array
+    bounds: Array
+    spelled: Array
+
+
+def room_for(events: int, size: int) -> Features:
+    """Space for the features of any contents with `size` bytes in all."""
+    items = np.empty(2 * size + (len(_STYLES) + 1) * events, FEATURE)
+    # A token of one byte is spelled in two, and a few letters gain a byte when folded.
+    spelled = np.empty(len(_STYLE_SPELLINGS) + 2 * size + 4 * events + SPELLING_BYTES, np.uint8)
+    return Features(items, np.zeros(events + 1, np.int64), spelled)
+
+
+def workspace_for(size: int) -> Array:
+    """Scratch space for a content of up to `size` bytes."""
+    return np.empty(5 * size + 256, np.int32)
+
+
+def extract(contents: Packed) -> Features:
+    sizes = np.diff(contents.bounds)
+    features = room_for(len(sizes), int(sizes.sum()))
+    _extract(contents, features, workspace_for(int(sizes.max(initial=0))))
+    return features
+
+
+def spell(key: int, spelling: bytes) -> str:
+    """A feature's name for people."""
+    name = spelling.rstrip(b"\0").decode(errors="ignore")
+    kind = key & int(KIND_BITS)
+    cut_short = kind == PREFIX or len(spelling.rstrip(b"\0")) == SPELLING_BYTES
+    return f"{'(not) ' if kind == NEGATED else ''}{name}{'…' if cut_short else ''}"
+
+
+def spelling_of(features: Features, item: int) -> str:
+    key, _, spelling = features.items[item].item()
+    start, length = divmod(spelling, 1 << LENGTH_BITS)
+    return spell(key, features.spelled[start : start + length].tobytes())
+
+
+@kernel
+def _extract(contents: Packed, features: Features, workspace: Array) -> None:
+    write_features(contents.data, contents.bounds, features, workspace)
+
+
+@step
+def write_features(data: Array, bounds: Array, features: Features, workspace: Array) -> None:
+    out = len(_STYLE_SPELLINGS)
+    for at in range(out):
+        features.spelled[at] = _STYLE_SPELLINGS[at]
+    count = 0
+    for event in range(len(bounds) - 1):
+        start, end = bounds[event], bounds[event + 1]
+        text_end = _text_end(data, start, end)
+        characters = workspace[: text_end - start + LOOKAHEAD]
+        slots = 64
+        while slots < 2 * len(characters) + len(_STYLE_HASHES):
+            slots *= 2
+        seen = workspace[len(characters) : len(characters) + slots]
+        seen[:] = 0
+        length = read_characters(data, start, text_end, characters)
+        count, out = _write_text(characters, length, features, seen, count, out)
+        count, out = _write_attributes(data, text_end, end, features, count, out)
+        features.bounds[event + 1] = count
+
+
+@step
+def _text_end(data: Array, start: int, end: int) -> int:
+    # Content with attributes ends in a weight, so most texts need no search.
+    if end - start < 6 or data[end - 5] != WEIGHT_MARK:
+        return end
+    while data[start] != NAME_MARK:
+        start += 1
+    return start
+
+
+@step
+def _write_text(
+    characters: Array, length: int, features: Features, seen: Array, count: int, out: int
+) -> tuple[int, int]:
+    items, _, spelled = features
+    spelled[out] = ord("^")
+    previous, previous_start, out = _START, out, out + 1
+    previous_pair, pair_start = EMPTY, out
+    at = syllables = negated = 0
+    while at < length:
+        if characters[np.uint64(at)] & SPACE:
+            at += 1
+            continue
+        # Syllables are spelled as they are written, with no space between them.
+        spelled[out] = ord(" ")
+        start = out + 1 - (syllables > 0 and characters[at] & UNSPACED != 0)
+        token = tokens.read_token(characters, at, spelled, start)
+        at, out = token.read_to, token.spelled_to
+
+        is_word = token.traits & tokens.WORD != 0
+        count = _add(items, count, seen, token.hash, NEGATED * (is_word & (negated > 0)), start, out)
+        is_negator = _NEGATOR_SLOTS[token.hash >> _NEGATOR_SHIFT] == token.hash
+        negated = _NEGATION_REACH if is_negator else (negated - 1) * is_word
+
+        pair = extend(finish(previous), token.hash)
+        count = _add(items, count, seen, pair, PAIR, previous_start, out)
+        if is_word and token.length >= tokens.SHORT_PREFIX:
+            count = _add(items, count, seen, token.short_prefix[0], PREFIX, start, token.short_prefix[1])
+            if token.length >= tokens.LONG_PREFIX:
+                count = _add(items, count, seen, token.long_prefix[0], PREFIX, start, token.long_prefix[1])
+        syllables = syllables + 1 if token.traits & tokens.SYLLABLE else 0
+        if syllables >= 3:
+            triple = extend(finish(previous_pair), token.hash)
+            count = _add(items, count, seen, triple, TRIPLE, pair_start, out)
+        if token.traits & _ANY_STYLE:
+            count = _add_styles(items, count, seen, token)
+        previous_pair, pair_start = pair, previous_start
+        previous, previous_start = token.hash, start
+    if previous != _START:
+        spelled[out], spelled[out + 1] = ord(" "), ord("$")
+        out += 2
+        count = _add(items, count, seen, extend(finish(previous), _END), PAIR, previous_start, out)
+    return count, out
+
+
+@step
+def _add_styles(items: Array, count: int, seen: Array, token: tokens.Token) -> int:
+    for style in range(len(_STYLE_TRAITS)):
+        if token.traits & _STYLE_TRAITS[style]:
+            count = _add_style(items, count, seen, style)
+    if token.traits & tokens.NUMBER:
+        count = _add_style(items, count, seen, len(_STYLE_TRAITS) + min(token.length, _LONGEST_NUMBER) - 1)
+    return count
+
+
+@step
+def _add_style(items: Array, count: int, seen: Array, style: int) -> int:
+    return _add(
+        items, count, seen, _STYLE_HASHES[style], WORD, _STYLE_BOUNDS[style], _STYLE_BOUNDS[style + 1]
+    )
+
+
+@step
+def _add(items: Array, count: int, seen: Array, state: np.uint64, kind: int, start: int, end: int) -> int:
+    """Append a feature, unless this text already has it. `seen` is a hash set of the keys' upper halves."""
+    key = _set(items, count, state, kind, start, end)
+    tag = np.int32(key >> np.uint64(33)) | np.int32(1)
+    last = np.uint64(len(seen) - 1)
+    slot = key >> np.uint64(4) & last
+    while (seen[slot] != 0) & (seen[slot] != tag):
+        slot = slot + np.uint64(1) & last
+    is_new = int(seen[slot] == 0)
+    seen[slot] = tag
+    return count + is_new
+
+
+@step
+def _set(items: Array, at: int, state: np.uint64, kind: int, start: int, end: int) -> np.uint64:
+    key = finish(state + np.uint64(kind)) & ~KIND_BITS | np.uint64(8 | kind)
+    item = items[np.uint64(at)]
+    item["key"], item["weight"] = key, 1
+    item["spelling"] = start << LENGTH_BITS | min(end - start, SPELLING_BYTES)
+    return key
+
+
+@step
+def _write_attributes(
+    data: Array, at: int, end: int, features: Features, count: int, out: int
+) -> tuple[int, int]:
+    while at < end:
+        state, start = _ATTRIBUTE, out
+        at += 1
+        while data[at] != WEIGHT_MARK:
+            state = extend(state, data[at])
+            features.spelled[out] = data[at]
+            at, out = at + 1, out + 1
+        bits = 0
+        for byte in range(4):
+            bits |= int(data[at + 1 + byte]) << 8 * byte
+        at += 5
+        weight = np.uint32(bits).view(np.float32)
+        _set(features.items, count, state, WORD, start, out)
+        features.items[count]["weight"] = weight
+        count += int(weight > 0)
+    return count, out
