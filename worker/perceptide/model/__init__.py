@@ -1,0 +1,1 @@
+"""The feature table, the two learners, their blend, and the Python face over them."""

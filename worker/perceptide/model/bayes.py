@@ -1,0 +1,134 @@
+"""Naive Bayes: counts of each feature under each label, read as log likelihood ratios.
+
+A label's share is its part of all counts. A feature's evidence for it is log(1 + count / (SMOOTHING * share)):
+the ratio, smoothed toward the share, plus a term that is the same for all labels. So a label that the
+feature never met gets zero, and needs neither room nor time.
+"""
+
+import numpy as np
+
+from perceptide.compiled import Array, Record, step
+from perceptide.model import fading
+from perceptide.model.arithmetic import log
+from perceptide.model.layout import LANES, NONE, PRIOR, Table
+from perceptide.model.table import block_for
+from perceptide.text.features import FAMILIES, FAMILY_BITS
+
+SMOOTHING = 2.0
+_SALIENCE_SMOOTHING = 4.0
+_LARGEST_PRODUCT = 1e250
+
+
+@step
+def set_priors(state: Record, work: Record, multi_label: bool) -> None:
+    labels = state["labels"]
+    per_event = 1 / (state["total_mass"] + (2 if multi_label else max(labels, 1)))
+    set_shares(state, work)
+    for label in range(labels):
+        prior = work["prior"][label] = (state["mass"][label] + 1) * per_event
+        work["signals"][PRIOR, label] = log(prior / (1 - prior) if multi_label else prior)
+
+
+@step
+def set_shares(state: Record, work: Record) -> None:
+    """As if each label had had one more event of average length."""
+    average = (state["total_volume"] + 1) / (state["total_mass"] + 1)
+    per_volume = 1 / (state["total_volume"] + average * max(state["labels"], 1))
+    for label in range(lanes_in_use(state)):
+        share = work["share"][label] = (state["volume"][label] + average) * per_volume
+        work["rarity"][label] = 1 / (SMOOTHING * share)
+
+
+@step
+def lanes_in_use(state: Record) -> int:
+    return max(state["labels"] + LANES - 1, LANES) // LANES * LANES
+
+
+@step
+def score(table: Table, matches: Array, work: Record, scale: float, multi_label: bool) -> None:
+    """Set each family's signal to the evidence of `matches`, times `scale`."""
+    state, products, signals = table.state[0], work["products"], work["signals"]
+    for family in range(FAMILIES):
+        for label in range(lanes_in_use(state)):
+            products[family, label], signals[family, label] = 1, 0
+    for found in matches:
+        _add_evidence(table, found, work)
+        if multi_label:
+            _take_off_common_term(table, found, work)
+    for family in range(FAMILIES):
+        for label in range(state["labels"]):
+            signals[family, label] = (signals[family, label] + log(products[family, label])) * scale
+
+
+@step
+def _add_evidence(table: Table, found: Record, work: Record) -> None:
+    block = table.blocks[np.uint64(found["block"])]
+    family, weight = block["key"] & FAMILY_BITS, found["weight"]
+    left = fading.COUNTS_LEFT[fading.age(table.state[0], block)]
+    while True:
+        for lane in range(LANES):
+            label = np.uint64(np.int64(block["group"]) * LANES + lane)
+            ratio = 1 + block["counts"][lane] * left * work["rarity"][label]
+            # Ratios are multiplied, so that one logarithm serves many features.
+            product = work["products"][family, label] * ratio
+            if weight == 1 and product < _LARGEST_PRODUCT:
+                work["products"][family, label] = product
+            else:
+                _add_logarithms(work, family, label, ratio, weight)
+        if block["next"] == NONE:
+            return
+        block = table.blocks[np.uint64(block["next"])]
+
+
+@step
+def _add_logarithms(work: Record, family: np.uint64, label: np.uint64, ratio: float, weight: float) -> None:
+    work["signals"][family, label] += weight * log(ratio) + log(work["products"][family, label])
+    work["products"][family, label] = 1
+
+
+@step
+def _take_off_common_term(table: Table, found: Record, work: Record) -> None:
+    """It cancels in a softmax, but not where each label is judged alone."""
+    state, head = table.state[0], table.blocks[found["block"]]
+    total = head["total"] * fading.COUNTS_LEFT[fading.age(state, head)]
+    common = found["weight"] * log(1 + total / SMOOTHING)
+    for label in range(state["labels"]):
+        work["signals"][head["key"] & FAMILY_BITS, label] -= common
+
+
+@step
+def count_labels(state: Record, truths: Array, matches: Array) -> None:
+    volume = 0.0
+    for found in matches:
+        volume += found["weight"]
+    state["learned"] += 1
+    state["total_volume"] += volume
+    state["total_mass"] += 1
+    for truth in truths:
+        state["label_counts"][truth] += 1
+        state["mass"][truth] += 1
+        state["volume"][truth] += volume
+
+
+@step
+def count_feature(table: Table, head: int, weight: float, truths: Array) -> None:
+    table.blocks[np.uint64(head)]["total"] += weight
+    for truth in truths:
+        block = block_for(table, head, truth)
+        if block != NONE:
+            table.blocks[np.uint64(block)]["counts"][np.uint64(truth % LANES)] += weight
+
+
+@step
+def set_salience(table: Table, at: int, work: Record) -> None:
+    """The root of the part of a feature's count that, by the shares, belongs under other labels."""
+    head = block = table.blocks[np.uint64(at)]
+    total, excess = np.float64(head["total"]), 0.0
+    while True:
+        for lane in range(LANES):
+            label = np.uint64(np.int64(block["group"]) * LANES + lane)
+            excess += max(block["counts"][lane] - total * work["share"][label], 0.0)
+        if block["next"] == NONE:
+            break
+        block = table.blocks[np.uint64(block["next"])]
+    head["salience"] = np.sqrt(np.float32(excess) / np.float32(total + _SALIENCE_SMOOTHING))

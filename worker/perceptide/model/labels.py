@@ -1,0 +1,62 @@
+"""Label names and their numbers."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from perceptide.compiled import Array
+from perceptide.model.examples import Examples, Label
+from perceptide.model.layout import NONE
+from perceptide.model.online import REFUSED, UNLABELLED
+from perceptide.settings import MAX_LABELS, ModelSettings, fold_label
+
+_MOST_SPELLINGS = 16 * MAX_LABELS
+
+
+class Labels:
+    """Numbers labels in the order in which they are first met, as far as the settings allow."""
+
+    def __init__(self, settings: ModelSettings, names: Iterable[str] = ()) -> None:
+        self._multi_label = settings.multi_label
+        self._allowed = {fold_label(name): name.strip() for name in settings.labels}
+        self.names = list(names)
+        self._numbers = {fold_label(name): number for number, name in enumerate(self.names)}
+        self._rows: dict[Label | None, list[int]] = {}
+
+    def allows(self, name: str) -> bool:
+        return not self._allowed or fold_label(name) in self._allowed
+
+    def knows(self, names: list[str]) -> bool:
+        return set(self.names).issuperset(names)
+
+    def admit(self, label: Label) -> list[int] | None:
+        """The numbers of one label or several, new ones included; or None, and no change, if any is refused."""
+        if not isinstance(label, str) and not self._multi_label:
+            return None
+        spellings: dict[str, str] = {}
+        for name in [label] if isinstance(label, str) else label:
+            spellings.setdefault(fold_label(name), name.strip())
+        new = [folded for folded in spellings if folded not in self._numbers]
+        if len(self.names) + len(new) > MAX_LABELS or not all(map(self.allows, new)):
+            return None
+        for folded in new:
+            self._numbers[folded] = len(self.names)
+            self.names.append(self._allowed.get(folded, spellings[folded]))
+        return sorted(self._numbers[folded] for folded in spellings)
+
+    def row(self, label: Label | None) -> list[int]:
+        """Admit a label, and give its numbers as the kernel takes them."""
+        if label not in self._rows:
+            if len(self._rows) > _MOST_SPELLINGS:
+                self._rows.clear()
+            numbers = [UNLABELLED] if label is None else self.admit(label)
+            self._rows[label] = [REFUSED] if numbers is None else numbers or [NONE]
+        return self._rows[label]
+
+    def truths(self, examples: Examples) -> Array:
+        """Admit the examples' labels in order, and give a row for each."""
+        distinct, places = examples.coded_labels
+        rows = list(map(self.row, distinct))
+        width = max(map(len, rows), default=1)
+        padded = [row + [NONE] * (width - len(row)) for row in rows]
+        return np.array(padded, np.int16).reshape(-1, width)[places]

@@ -1,0 +1,244 @@
+"""The model that the worker, `pipe` and `Classifier` all run."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import orjson
+import xxhash
+
+from perceptide.compiled import Array
+from perceptide.errors import PerceptideError
+from perceptide.model import insight
+from perceptide.model.blend import FIRST_TRUST
+from perceptide.model.examples import Examples
+from perceptide.model.frozen import Frozen
+from perceptide.model.journal import as_bytes
+from perceptide.model.labels import Labels
+from perceptide.model.layout import BLOCK, MATCH, NONE, SPELLING, WORK, Table
+from perceptide.model.online import MODELS, UNLABELLED, VERDICT, Answers, Scratch, predict_then_learn
+from perceptide.model.resizing import resized
+from perceptide.model.restoring import read_table
+from perceptide.model.table import BYTES_A_BLOCK, new_table, with_slots_for
+from perceptide.model.undo import Undo, noting, revert
+from perceptide.settings import ModelSettings, fold_label, settings_from_json
+from perceptide.text.features import Features, spell, spelling_of
+
+MODEL_VERSION = 1
+"""Changes whenever the same lessons would give another model."""
+
+_BLOCKS_A_SCAN = 1 << 17
+
+
+class Model:
+    """Naive Bayes, a perceptron and their blend. Every method may be called from any thread."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self._table = new_table(settings.memory // BYTES_A_BLOCK)
+        self._table.state["trust"] = FIRST_TRUST
+        self._labels = Labels(settings)
+        self._scratch = Scratch(np.zeros(1, WORK), np.empty(0, MATCH))
+        self._lock = threading.RLock()
+        self._provisional: deque[list[Undo]] = deque()
+        self._frozen: list[Frozen] = []
+
+    @property
+    def learned(self) -> int:
+        return int(self._table.state["learned"][0])
+
+    @property
+    def refused(self) -> int:
+        """Examples that were passed over, because their label was past the cap or not allowed."""
+        return int(self._table.state["refused"][0])
+
+    @property
+    def drifts(self) -> int:
+        return int(self._table.state["drifts"][0])
+
+    @property
+    def features(self) -> int:
+        return int(self._table.state["features"][0])
+
+    @property
+    def bytes_used(self) -> int:
+        used = int(self._table.state["used"][0])
+        return used * (BLOCK.itemsize + SPELLING.itemsize) + self._table.slots.nbytes
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._labels.names)
+
+    @property
+    def label_counts(self) -> dict[str, int]:
+        with self._lock:
+            return self._counts_in(self._table.state)
+
+    def run(
+        self, examples: Examples, *, learn: bool = True, detail: bool = False, provisional: bool = False
+    ) -> Answers:
+        """Predict each example and then, if it is labelled, learn it.
+
+        What is learned provisionally stays out of checkpoints until it is confirmed, and can be undone. No
+        other learning may come on top of it.
+        """
+        pieces = examples.piece_bounds()
+        for frozen in list(self._frozen):
+            frozen.let_reader_catch_up()
+        with self._lock:
+            unlabelled = np.full((len(examples), 1), UNLABELLED, np.int16)
+            truths = self._labels.truths(examples) if learn else unlabelled
+            shape = len(examples), MODELS if detail else 1, len(self._labels.names)
+            answers = Answers(np.empty(len(examples), VERDICT), np.zeros(shape, np.float32))
+            undos: list[Undo] = []
+            for start, end in pieces:
+                features = examples.cut(start, end).features
+                answered = Answers(answers.verdicts[start:end], answers.probabilities[start:end])
+                if learn and (provisional or self._frozen):
+                    with noting(self._table, undos):
+                        self._run_piece(features, truths[start:end], answered)
+                    for frozen in self._frozen:
+                        frozen.keep(undos[-1])
+                else:
+                    self._run_piece(features, truths[start:end], answered)
+            if provisional:
+                self._provisional.append(undos)
+            return answers
+
+    def learn(self, examples: Examples) -> None:
+        """`run`, with no room taken for answers."""
+        with self._lock:
+            for start, end in examples.piece_bounds():
+                self.run(examples.cut(start, end))
+
+    def _run_piece(self, features: Features, truths: Array, answers: Answers) -> None:
+        sizes = np.diff(features.bounds)
+        self._reserve(int(sizes.max()), int(sizes[truths[:, 0] != UNLABELLED].sum()))
+        multi_label, balance = self.settings.multi_label, self.settings.balance
+        predict_then_learn(self._table, self._scratch, features, truths, answers, multi_label, balance)
+
+    def _reserve(self, matches: int, new_features: int) -> None:
+        if matches > len(self._scratch.matches):
+            self._scratch = self._scratch._replace(matches=np.empty(2 * matches, MATCH))
+        self._table = with_slots_for(self._table, new_features)
+
+    def confirm(self) -> None:
+        """Make the oldest provisional run final."""
+        with self._lock:
+            self._provisional.popleft()
+
+    def undo(self) -> None:
+        """Take back every provisional run."""
+        with self._lock:
+            while self._provisional:
+                for undo in reversed(self._provisional.pop()):
+                    revert(self._table, undo)
+            self._labels = Labels(self.settings, self._counts_in(self._table.state))
+
+    @property
+    def provisional_bytes(self) -> int:
+        return sum(undo.size for undos in list(self._provisional) for undo in undos)
+
+    def fingerprint(self) -> str:
+        """Equal for two models exactly when they have the same settings and have learned the same."""
+        with self._lock:
+            digest = xxhash.xxh3_128(orjson.dumps(self._header_for(self._table.state)))
+            used = self._table.state["used"][0]
+            for array in self._table.state, self._table.blocks[:used], self._table.spellings[:used]:
+                digest.update(as_bytes(array).reshape(-1).data)
+            return digest.hexdigest()
+
+    def freeze(self) -> Frozen:
+        """The model as it is now, without what is provisional."""
+        with self._lock:
+            undos = [undo for run in self._provisional for undo in run]
+            state = undos[0].state if undos else self._table.state
+            frozen = Frozen(self._header_for(state), self._table, state, self._lock, self._thaw)
+            for undo in undos:
+                frozen.keep(undo)
+            self._frozen.append(frozen)
+            return frozen
+
+    def _thaw(self, frozen: Frozen) -> None:
+        with self._lock:
+            self._frozen.remove(frozen)
+
+    def _header_for(self, state: Array) -> dict[str, Any]:
+        return {
+            "version": MODEL_VERSION,
+            "settings": asdict(self.settings) | {"labels": list(self.settings.labels)},
+            "learned": int(state["learned"][0]),
+            "labels": self._counts_in(state),
+            "features": int(state["features"][0]),
+        }
+
+    def _counts_in(self, state: Array) -> dict[str, int]:
+        names = self._labels.names[: state["labels"][0]]
+        return dict(zip(names, state["label_counts"][0].tolist(), strict=False))
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], read_into: Callable[[memoryview], object]) -> Self:
+        """The inverse of `freeze`. Raises ValueError if the header or the chunks are unsound."""
+        match header:
+            case {"version": version, "settings": dict(settings), "labels": dict(labels)}:
+                if version != MODEL_VERSION:
+                    raise ValueError(f"it holds model version {version!r:.20}, and this is {MODEL_VERSION}")
+            case _:
+                raise ValueError("it holds no model of the worker's kind")
+        if len(set(map(fold_label, labels))) < len(labels):
+            raise ValueError("two of its labels are the same")
+        model = cls(settings_from_json(settings))
+        model._table = read_table(model._table, len(labels), read_into)
+        model._labels = Labels(model.settings, labels)
+        return model
+
+    def with_settings(self, settings: ModelSettings) -> "Model":
+        """A model that keeps as much of what this one learned as `settings` allow."""
+        if settings.multi_label != self.settings.multi_label:
+            raise PerceptideError(
+                "--multi-label cannot be changed on a model that exists: train a new one with `pipe`"
+            )
+        model = Model(settings)
+        with self._lock:
+            kept = [number for number, name in enumerate(self.labels) if model._labels.allows(name)]
+            model._table = resized(self._table, len(model._table.blocks), kept)
+            for number in kept:
+                model._labels.admit(self._labels.names[number])
+        return model
+
+    def top_features(self, count: int = 10) -> dict[str, list[tuple[str, float]]]:
+        """For each label, the features that most speak for it, with their strengths."""
+        names = self.labels
+        leaders = np.zeros((len(names), count), insight.LEADER)
+        # The lock is taken piecemeal, so that a full table does not hold up the stream.
+        for start in range(0, self._table.state["used"][0], _BLOCKS_A_SCAN):
+            with self._lock:
+                stop = min(start + _BLOCKS_A_SCAN, int(self._table.state["used"][0]))
+                insight.rank_features(self._table, start, stop, leaders)
+        with self._lock:
+            return {name: _spell_leaders(self._table, row) for name, row in zip(names, leaders, strict=True)}
+
+    def explain(self, text: str, count: int = 10) -> list[tuple[str, float]]:
+        """The features that pushed hardest for (+) or against (-) the answer, in log odds."""
+        examples = Examples([text], [None])
+        features, multi_label = examples.features, self.settings.multi_label
+        pushes = np.zeros(features.bounds[1])
+        with self._lock:
+            ranked = np.argsort(-self.run(examples, learn=False).probabilities[0, 0], kind="stable")
+            if len(ranked) < (1 if multi_label else 2):
+                return []
+            guess, rival = int(ranked[0]), NONE if multi_label else int(ranked[1])
+            insight.weigh_features(self._table, self._scratch, features, guess, rival, multi_label, pushes)
+        hardest = np.argsort(-np.abs(pushes), kind="stable")[:count]
+        return [(spelling_of(features, item), float(pushes[item])) for item in hardest if pushes[item]]
+
+
+def _spell_leaders(table: Table, leaders: Array) -> list[tuple[str, float]]:
+    return [
+        (spell(key, table.spellings[block].tobytes()), strength)
+        for strength, key, block in leaders.tolist()
+        if strength > 0 and table.blocks[block]["key"] == key
+    ]

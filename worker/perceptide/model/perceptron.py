@@ -1,0 +1,115 @@
+"""The perceptron: a weight for each feature and label, corrected when the truth does not win by a margin."""
+
+import numpy as np
+
+from perceptide.compiled import Array, Record, step
+from perceptide.model import fading
+from perceptide.model.bayes import lanes_in_use
+from perceptide.model.layout import LANES, NONE, PERCEPTRON, Table
+from perceptide.model.table import block_for
+
+MARGIN = 1.3
+RATE = 0.9
+WEAR = 14.0
+"""How quickly a feature's steps shrink as it is corrected."""
+_LEAST_SALIENCE = 0.03
+_LENGTH_FLOOR = 0.125
+_MOST_FALSE_LABELS = 3
+
+
+@step
+def set_inputs(table: Table, matches: Array) -> None:
+    """Scale each feature by how telling naive Bayes has found it, and the whole to about unit length."""
+    squares = _LENGTH_FLOOR
+    for found in matches:
+        found["input"] = found["weight"] * emphasis(table.blocks[np.uint64(found["block"])])
+        squares += found["input"] * found["input"]
+    scale = 1 / np.sqrt(squares)
+    for found in matches:
+        found["input"] *= scale
+
+
+@step
+def emphasis(head: Record) -> float:
+    return _LEAST_SALIENCE + head["salience"]
+
+
+@step
+def score(table: Table, matches: Array, work: Record) -> None:
+    state, signals = table.state[0], work["signals"]
+    for label in range(lanes_in_use(state)):
+        signals[PERCEPTRON, label] = 0
+    for found in matches:
+        block = table.blocks[np.uint64(found["block"])]
+        value = found["input"] * fading.WEIGHTS_LEFT[fading.age(state, block)]
+        while True:
+            for lane in range(LANES):
+                label = np.uint64(np.int64(block["group"]) * LANES + lane)
+                signals[PERCEPTRON, label] += block["weights"][lane] * value
+            if block["next"] == NONE:
+                break
+            block = table.blocks[np.uint64(block["next"])]
+
+
+@step
+def best_rival(scores: Array, truth: int) -> int:
+    """The other label with the highest score, the first of equals; NONE if there is no other."""
+    rival = NONE
+    for label in range(len(scores)):
+        if label != truth and (rival == NONE or scores[label] > scores[rival]):
+            rival = label
+    return rival
+
+
+@step
+def plan_one_label(scores: Array, truth: int, work: Record) -> int:
+    """Plan to raise the truth and lower its rival, by as much as they miss the margin. Returns the count."""
+    rival = best_rival(scores, truth)
+    if rival == NONE:
+        return 0
+    shortfall = MARGIN - (scores[truth] - scores[rival])
+    return plan(work, plan(work, 0, truth, shortfall), rival, -shortfall) if shortfall > 0 else 0
+
+
+@step
+def plan_many_labels(scores: Array, truths: Array, work: Record) -> int:
+    """Plan to raise each true label, and lower the worst few false ones. This overwrites `scores`."""
+    count = 0
+    for truth in truths:
+        if scores[truth] < MARGIN:
+            count = plan(work, count, truth, MARGIN - scores[truth])
+        scores[truth] = -np.inf
+    for _ in range(min(_MOST_FALSE_LABELS, len(scores))):
+        false = best_rival(scores, NONE)
+        if scores[false] > -MARGIN:
+            count = plan(work, count, false, -MARGIN - scores[false])
+        scores[false] = -np.inf
+    return count
+
+
+@step
+def plan(work: Record, count: int, label: int, correction: float) -> int:
+    work["corrected"][count], work["corrections"][count] = label, min(max(correction, -1.0), 1.0)
+    return count + 1
+
+
+@step
+def correct(table: Table, matches: Array, work: Record, planned: int, rate: float, wear: float) -> None:
+    """Add each planned correction, times the inputs, to its label's weights. The heads must have been noted.
+
+    With a rate of 1 and no wear, a correction of 1 or -1 is the textbook update.
+    """
+    largest = 0.0
+    for at in range(planned):
+        largest = max(largest, abs(work["corrections"][at]))
+    wear *= largest * largest
+    for found in matches[: len(matches) if planned else 0]:
+        head = table.blocks[np.uint64(found["block"])]
+        head["wear"] += wear * found["input"] * found["input"]
+        stride = rate * found["input"] * (np.float32(1) / np.sqrt(np.float32(1 + head["wear"])))
+        for at in range(planned):
+            label = work["corrected"][at]
+            block = block_for(table, found["block"], label)
+            if block != NONE:
+                lane = np.uint64(label % LANES)
+                table.blocks[np.uint64(block)]["weights"][lane] += stride * work["corrections"][at]

@@ -1,0 +1,82 @@
+"""Reading a stored table. Kernels check no bounds, so everything that they rely on is checked here."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from perceptide.compiled import Array, Record, kernel, step
+from perceptide.model.bayes import lanes_in_use
+from perceptide.model.journal import as_bytes
+from perceptide.model.layout import LANES, NONE, Table
+from perceptide.model.table import MOST_LAPS, with_slots_for
+from perceptide.text.features import FAMILIES, FAMILY_BITS
+
+_LARGEST = 1e30
+_MAY_BE_NEGATIVE = {"free", "trust", "bias"}
+
+
+def read_table(table: Table, labels: int, read_into: Callable[[memoryview], object]) -> Table:
+    """Fill an empty table from the chunks of a frozen one. Raises ValueError if they are unsound."""
+    read_into(as_bytes(table.state).reshape(-1).data)
+    state = table.state[0]
+    if not _state_is_sound(state, labels, len(table.blocks)):
+        raise ValueError("the model's totals are out of range")
+    for array in table.blocks, table.spellings:
+        read_into(as_bytes(array[: state["used"]]).reshape(-1).data)
+    if not _blocks_are_sound(table.state, table.blocks[: state["used"]], np.zeros(state["used"], np.bool_)):
+        raise ValueError("the model's features are out of range or wrongly linked")
+    return with_slots_for(table, 0)
+
+
+def _state_is_sound(state: Record, labels: int, capacity: int) -> bool:
+    for name in state.dtype.names:
+        values = np.asarray(state[name], float)
+        lowest = -_LARGEST if name in _MAY_BE_NEGATIVE else 0
+        if not np.all((values >= lowest) & (values < (_LARGEST if state[name].dtype == float else 2**62))):
+            return False
+    return bool(
+        state["labels"] == labels
+        and state["used"] <= capacity
+        and state["hand"] < max(state["used"], 1)
+        and state["lap"] < 2**31
+        and state["volume"].max() <= state["total_volume"]
+        and state["mass"].max() <= state["total_mass"] < 2**32
+    )
+
+
+@kernel
+def _blocks_are_sound(states: Array, blocks: Array, linked: Array) -> bool:
+    """Every block is in exactly one chain, which starts at a head or is the free one."""
+    state = states[0]
+    heads = in_features = 0
+    for at, head in enumerate(blocks):
+        if head["key"]:
+            if head["key"] & FAMILY_BITS >= FAMILIES or head["safe_until"] > state["lap"] + MOST_LAPS:
+                return False
+            heads += 1
+            in_features += _chain_length(state, blocks, linked, at)
+    free = _chain_length(state, blocks, linked, state["free"])
+    return heads == state["features"] and free == state["free_count"] and in_features + free == len(blocks)
+
+
+@step
+def _chain_length(state: Record, blocks: Array, linked: Array, at: int) -> int:
+    """More than any chain could be, if this one is unsound."""
+    length = 0
+    while at != NONE:
+        if not 0 <= at < len(blocks) or linked[at] or not _numbers_are_sound(state, blocks[at]):
+            return len(blocks) + 1
+        linked[at] = True
+        length, at = length + 1, blocks[at]["next"]
+    return length
+
+
+@step
+def _numbers_are_sound(state: Record, block: Record) -> bool:
+    sound = np.int64(block["group"]) * LANES < lanes_in_use(state)
+    for value in block["total"], block["salience"], block["wear"]:
+        sound &= (value >= 0) & (value < _LARGEST)
+    for lane in range(LANES):
+        count = block["counts"][lane]
+        sound &= (count >= 0) & (count < _LARGEST) & (abs(block["weights"][lane]) < _LARGEST)
+    return sound

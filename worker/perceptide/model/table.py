@@ -1,0 +1,207 @@
+"""The features of both learners, in one bounded table.
+
+Blocks are handed out in order. Once they run out, a hand goes round the table and evicts the features whose
+time is up. Each time that a feature is learned buys it one more lap, so the rarest go first.
+"""
+
+import numpy as np
+
+from perceptide.compiled import Array, kernel, prefetch, step
+from perceptide.model import index
+from perceptide.model.journal import journal_for, note
+from perceptide.model.layout import BLOCK, LANES, NONE, SPELLING, STATE, Table
+from perceptide.text.features import LENGTH_BITS, SPELLING_BYTES, Features
+
+MOST_LAPS = 15
+_SLOTS_A_BLOCK = 2
+BYTES_A_BLOCK = BLOCK.itemsize + SPELLING.itemsize + _SLOTS_A_BLOCK * 8
+_LOOK_AHEAD = 24
+
+
+def new_table(capacity: int, block_type: np.dtype = BLOCK) -> Table:
+    """An empty table. The system lends its pages only as they are first written."""
+    memory = np.zeros((capacity + 1) * block_type.itemsize, np.uint8)
+    blocks = memory[-memory.ctypes.data % 64 :][: capacity * block_type.itemsize].view(block_type)
+    spellings = np.zeros(capacity, SPELLING)
+    state = np.zeros(1, STATE)
+    state["free"] = NONE
+    return Table(
+        state, blocks, spellings, np.zeros(2, np.uint64), journal_for(blocks), journal_for(spellings)
+    )
+
+
+def with_slots_for(table: Table, more: int) -> Table:
+    """`table`, with an index that is large enough for `more` new features."""
+    needed = min(int(table.state["features"][0]) + more, len(table.blocks))
+    if _SLOTS_A_BLOCK * needed <= len(table.slots):
+        return table
+    slots = np.zeros(_SLOTS_A_BLOCK * min(3 * needed, len(table.blocks)), np.uint64)
+    _fill_index(slots, table.blocks[: table.state["used"][0]])
+    return table._replace(slots=slots)
+
+
+@kernel
+def _fill_index(slots: Array, blocks: Array) -> None:
+    for block in range(len(blocks)):
+        index.expect(slots, blocks[min(block + _LOOK_AHEAD, len(blocks) - 1)]["key"])
+        if blocks[block]["key"]:
+            index.add(slots, blocks[block]["key"], block)
+
+
+@step
+def match(table: Table, features: Features, event: int, matches: Array) -> int:
+    """Fill `matches` with the event's features, those in the table first, and return how many those are."""
+    items, first, size = features.items, features.bounds[event], len(matches)
+    last_item = features.bounds[-1] - 1
+    # Two passes, so that all of the event's blocks are on their way before the first is needed.
+    known = 0
+    for item in range(first, first + size):
+        index.expect(table.slots, items[np.uint64(min(item + _LOOK_AHEAD, last_item))]["key"])
+        block = index.guess(table.slots, items[np.uint64(item)]["key"])
+        prefetch(table.blocks, block)
+        is_known = np.int64(block != NONE)
+        unknown = item - first - known
+        found = matches[np.uint64(known if is_known else size - 1 - unknown)]
+        found["block"], found["item"], found["weight"] = block, item, items[np.uint64(item)]["weight"]
+        known += is_known
+    at = 0
+    while at < known:
+        found = matches[np.uint64(at)]
+        key = items[np.uint64(found["item"])]["key"]
+        if table.blocks[np.uint64(found["block"])]["key"] != key:
+            found["block"] = index.find(table.slots, table.blocks, key)
+            if found["block"] == NONE:
+                known -= 1
+                _swap(matches, at, known)
+                continue
+        at += 1
+    return known
+
+
+@step
+def _swap(matches: Array, one: int, other: int) -> None:
+    a, b = matches[one], matches[other]
+    a["block"], b["block"] = b["block"], a["block"]
+    a["item"], b["item"] = b["item"], a["item"]
+    a["weight"], b["weight"] = b["weight"], a["weight"]
+    a["input"], b["input"] = b["input"], a["input"]
+
+
+@step
+def renew(table: Table, head: int) -> None:
+    """Note a head block that is about to learn, and put off its eviction by a lap."""
+    note(table.block_journal, table.blocks, head)
+    block, lap = table.blocks[np.uint64(head)], table.state[0]["lap"]
+    block["safe_until"] = min(max(np.int64(block["safe_until"]), lap) + 1, lap + MOST_LAPS)
+
+
+@step
+def insert(table: Table, key: np.uint64, label: int) -> int:
+    """The head block of a new feature, with a lane for `label`; NONE if there is no room."""
+    state = table.state[0]
+    head = _take(table, label)
+    if head != NONE:
+        block = table.blocks[np.uint64(head)]
+        block["key"], block["era"], block["safe_until"] = key, state["era"] & 0xFFFF, state["lap"] + 1
+        index.add(table.slots, key, head)
+        state["features"] += 1
+    return head
+
+
+@step
+def insert_unknown(table: Table, features: Features, matches: Array, known: int, label: int) -> int:
+    """Insert `matches[known:]` with their spellings while there is room. Returns how many now have blocks."""
+    for at in range(known, len(matches)):
+        item = features.items[np.uint64(matches[at]["item"])]
+        head = insert(table, item["key"], label)
+        if head == NONE:
+            return at
+        matches[at]["block"] = head
+        note(table.spelling_journal, table.spellings, head)
+        start = np.int64(item["spelling"]) >> LENGTH_BITS
+        length = np.int64(item["spelling"]) & (1 << LENGTH_BITS) - 1
+        spelling = table.spellings[np.uint64(head)]["utf8"]
+        for byte in range(SPELLING_BYTES):
+            spelling[byte] = features.spelled[np.uint64(start + byte)] * (byte < length)
+    return len(matches)
+
+
+@step
+def block_for(table: Table, head: int, label: int) -> int:
+    """The block with this label's lane, added if need be and ready to change; NONE if there is no room.
+
+    The head must have been noted.
+    """
+    blocks, group = table.blocks, label // LANES
+    if blocks[np.uint64(head)]["group"] == group:
+        return head
+    block = np.int64(blocks[head]["next"])
+    while block != NONE and blocks[np.uint64(block)]["group"] != group:
+        block = np.int64(blocks[np.uint64(block)]["next"])
+    if block != NONE:
+        note(table.block_journal, blocks, block)
+        return block
+    block = _take(table, label)
+    if block != NONE:
+        blocks[block]["next"], blocks[head]["next"] = blocks[head]["next"], block
+    return block
+
+
+@step
+def _take(table: Table, label: int) -> int:
+    state = table.state[0]
+    if state["free"] != NONE:
+        block = state["free"]
+        note(table.block_journal, table.blocks, block)
+        state["free"] = table.blocks[block]["next"]
+        state["free_count"] -= 1
+    elif state["used"] < len(table.blocks):
+        block = state["used"]
+        state["used"] += 1
+    else:
+        return NONE
+    table.blocks[np.uint64(block)]["next"], table.blocks[np.uint64(block)]["group"] = NONE, label // LANES
+    return block
+
+
+@step
+def make_room(table: Table, needed: int, matches: Array, known: int) -> int:
+    """Evict until `needed` blocks, or half of the table, are free. Returns how many matches are still known."""
+    state, blocks = table.state[0], table.blocks
+    needed = min(needed, len(blocks) // 2) - (len(blocks) - state["used"])
+    if state["free_count"] >= needed:
+        return known
+    while state["free_count"] < needed:
+        if state["hand"] == 0:
+            state["lap"] += 1
+        hand = state["hand"]
+        index.expect(table.slots, blocks[min(hand + _LOOK_AHEAD, state["used"] - 1)]["key"])
+        if blocks[hand]["key"] and blocks[hand]["safe_until"] <= state["lap"]:
+            _evict(table, hand)
+        state["hand"] = hand + 1 if hand + 1 < state["used"] else 0
+    for at in range(known - 1, -1, -1):
+        if not blocks[np.uint64(matches[at]["block"])]["key"]:
+            known -= 1
+            _swap(matches, at, known)
+    return known
+
+
+@step
+def _evict(table: Table, head: int) -> None:
+    state = table.state[0]
+    index.remove(table.slots, table.blocks[head]["key"], head)
+    state["features"] -= 1
+    note(table.spelling_journal, table.spellings, head)
+    table.spellings[head]["utf8"][:] = 0
+    at = np.int64(head)
+    while at != NONE:
+        note(table.block_journal, table.blocks, at)
+        block = table.blocks[at]
+        following = np.int64(block["next"])
+        block["key"] = block["era"] = block["safe_until"] = 0
+        block["total"] = block["salience"] = block["wear"] = 0
+        block["counts"][:] = 0
+        block["weights"][:] = 0
+        block["next"], state["free"] = state["free"], at
+        state["free_count"] += 1
+        at = following
