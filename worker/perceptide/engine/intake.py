@@ -1,0 +1,177 @@
+"""From records to examples: everything that can be done before the model is consulted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from operator import is_not
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import xxhash
+
+from perceptide.compiled import Array
+from perceptide.engine import window as windows
+from perceptide.engine.ids import pack_ids
+from perceptide.engine.predictions import Questions
+from perceptide.engine.window import LATE_LABEL, NEW, NOTHING, REPEAT, TEXT, UNMATCHED, Window
+from perceptide.events.columns import Cause, Events, Label, Reason, Records
+from perceptide.events.decode import decode
+from perceptide.model.examples import Examples
+from perceptide.model.labels import Labels
+from perceptide.model.model import Model
+from perceptide.model.online import REFUSED
+from perceptide.settings import MAX_LABELS, InputSettings, WindowSettings, fold_label
+from perceptide.text.content import decode_content, pack
+
+_NEEDS_MULTI_LABEL = Reason(Cause.BAD_LABEL, "the label is a list, which needs --multi-label")
+
+
+class _Seen(NamedTuple):
+    events: Events
+    examples: Examples
+    questions: Questions
+    rows: Array
+    taught: dict[int, bytes]
+
+
+@dataclass
+class Intaken:
+    """One row for each record. A row that needs no prediction and teaches nothing is an empty example."""
+
+    records: Records
+    ids: list[str | None]
+    examples: Examples
+    questions: Questions
+    rows: Array
+    """What the window made of each."""
+    window: Window
+    dead: dict[int, Reason]
+    skipped: Counter[str]
+
+
+class Intake:
+    """Used by one thread at a time, which may run ahead of the model."""
+
+    def __init__(self, model: Model, input: InputSettings, window: WindowSettings, partitions: int) -> None:
+        self._input = input
+        self._window_limits = window.seconds, window.size // partitions
+        self.windows: dict[int | None, Window] = {}
+        self.follow(model)
+
+    def follow(self, model: Model) -> None:
+        """Start again from this model's settings and labels."""
+        self._settings, self._labels = model.settings, Labels(model.settings, model.labels)
+
+    def learn_of(self, model: Model) -> None:
+        """Take in the labels that other workers have brought, since they count toward the cap."""
+        if not self._labels.knows(model.labels):
+            self.follow(model)
+
+    def window(self, partition: int | None) -> Window:
+        if (window := self.windows.get(partition)) is None:
+            window = self.windows[partition] = Window(*self._window_limits)
+        return window
+
+    def remember(self, records: Records) -> _Seen:
+        """Pass records through their window."""
+        events = decode(records, self._input)
+        has_text = np.fromiter(map(is_not, events.texts, repeat(None)), bool, len(events.texts))
+        examples = self._without_bad_labels(events, has_text)
+        distinct, places = examples.coded_labels
+        rows = np.zeros(len(examples), windows.ROW)
+        rows["label"] = np.array(list(map(_hash_label, distinct)), np.int64)[places]
+        rows["kind"] = np.where(has_text, TEXT, np.where(rows["label"], LATE_LABEL, NOTHING))
+        rows["kind"][events.deleted] = windows.DELETE
+        rows["offset"] = offsets = _as_array(records.offsets)
+        rows["time"] = 2**62 if records.timestamps is None else _as_array(records.timestamps)
+        partition = -1 if records.partition is None else records.partition
+        questions = Questions(pack_ids(events.ids), offsets, partition, pack(events.kept or []))
+        taught = self.window(records.partition).take(rows, questions.ids, examples.contents)
+        return _Seen(events, examples, questions, rows, taught)
+
+    def take(self, records: Records, learned_to: int) -> Intaken:
+        """Records below the offset `learned_to` teach nothing: a rewound group has learned them before."""
+        events, examples, questions, rows, taught = self.remember(records)
+        for row in np.flatnonzero(rows["status"] == UNMATCHED).tolist():
+            events.dead[row] = _unmatched(events.ids[row])
+            rows["kind"][row] = NOTHING
+        rows["status"][(rows["offset"] < learned_to) & (rows["label"] != 0) & (rows["status"] == NEW)] = (
+            REPEAT
+        )
+        self._enforce_cap(examples, rows, events.dead)
+
+        unlearned = np.flatnonzero(
+            (rows["label"] != 0) & ((rows["status"] != NEW) | (rows["kind"] == NOTHING))
+        )
+        if taught or len(unlearned):
+            texts, labels, attributes = list(examples.texts), list(examples.labels), examples.attributes
+            for row, content in taught.items():
+                texts[row], weights = decode_content(content)
+                if weights:
+                    attributes[row] = weights
+            for row in unlearned.tolist():
+                labels[row] = None
+            examples = Examples(texts, labels, attributes)
+        window = self.window(records.partition)
+        dead, skipped = dict(sorted(events.dead.items())), Counter(events.skipped.values())
+        return Intaken(records, events.ids, examples, questions, rows, window, dead, skipped)
+
+    def _without_bad_labels(self, events: Events, has_text: Array) -> Examples:
+        texts: list[str] = events.texts if has_text.all() else [text or "" for text in events.texts]  # type: ignore[assignment]
+        examples = Examples(texts, events.labels, events.attributes)
+        distinct, places = examples.coded_labels
+        objections = list(map(self._objection, distinct))
+        if not any(objections):
+            return examples
+        for row, place in enumerate(places.tolist()):
+            if reason := objections[place]:
+                events.dead[row] = reason
+                texts[row], events.labels[row], has_text[row] = "", None, False
+                events.attributes.pop(row, None)
+        return Examples(texts, events.labels, events.attributes)
+
+    def _objection(self, label: Label | None) -> Reason | None:
+        if isinstance(label, tuple) and not self._settings.multi_label:
+            return _NEEDS_MULTI_LABEL
+        for name in _names(label):
+            if not self._labels.allows(name):
+                return Reason(Cause.UNKNOWN_LABEL, f"the label {name!r} is not one of --labels")
+        return None
+
+    def _enforce_cap(self, examples: Examples, rows: Array, dead: dict[int, Reason]) -> None:
+        distinct, places = examples.coded_labels
+        usable = np.flatnonzero(rows["kind"] != NOTHING)
+        in_order = (
+            range(len(distinct)) if len(usable) == len(rows) else dict.fromkeys(places[usable].tolist())
+        )
+        refused = [place for place in in_order if self._labels.row(distinct[place]) == [REFUSED]]
+        for row in usable[np.isin(places[usable], refused)].tolist() if refused else ():
+            detail = f"the model already has {MAX_LABELS} labels, so {examples.labels[row]!r:.80} is too many"
+            dead[row] = Reason(Cause.TOO_MANY_LABELS, f"{detail}; is --label-field right?")
+            rows["kind"][row] = NOTHING
+
+
+def _names(label: Label | None) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label or ()
+
+
+def _hash_label(label: Label | None) -> int:
+    if label is None:
+        return 0
+    return xxhash.xxh3_64_intdigest(orjson.dumps(sorted(set(map(fold_label, _names(label)))))) >> 1 | 1
+
+
+def _as_array(numbers: Sequence[int]) -> Array:
+    if isinstance(numbers, range):
+        return np.arange(numbers.start, numbers.stop, numbers.step)
+    return np.fromiter(numbers, np.int64, len(numbers))
+
+
+def _unmatched(event_id: str | None) -> Reason:
+    return Reason(
+        Cause.UNMATCHED_LABEL,
+        f"no text with the id {event_id!r:.80} is in the window: it came under another key, has not come yet, "
+        "was deleted, or is older than --window and --window-size allow",
+    )
