@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 import filelock
-import platformdirs
 import structlog
 
 from perceptide.errors import PerceptideError
+from perceptide.settings import cache_root
 
 # Killed and restarted, one-node brokers of 4.3 and 4.4 skip commit markers, which breaks exactly-once.
 KAFKA_VERSION = "4.2.2"
@@ -51,7 +51,7 @@ def _version_of(java: str) -> int | None:
 
 def kafka_classpath() -> str:
     """Downloads the jars from Maven Central the first time, and finds them in the cache after that."""
-    cache = Path(os.environ.get("PERCEPTIDE_CACHE_DIR") or platformdirs.user_cache_dir("perceptide"))
+    cache = cache_root()
     jars = cache.absolute() / f"kafka-{KAFKA_VERSION}"
     if not jars.is_dir():
         try:
