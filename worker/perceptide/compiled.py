@@ -22,6 +22,9 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 """One element of a structured array. It is a view: writing to a field writes to the array."""
 
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Widens an integer. In Numba, `int` keeps a narrow one narrow and an unsigned one unsigned."""
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -38,6 +41,13 @@ def kernel(function: _Function) -> _Function:
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
     finally:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+
+
+def specialised(function: _Function, arguments: tuple[Any, ...]) -> _Function:
+    """A kernel for exactly these arguments' types, which is spared working them out at each call."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    return function.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
 
 
 @cache
@@ -75,7 +85,7 @@ def prefetch(array: Array, index: Any) -> None:
     """Start to bring `array[index]` into the processor's cache. An index out of range is harmless."""
 
 
-@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})
+@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[typeddict-unknown-key]
 def _compiled_prefetch(array: Any, index: Any) -> Any:
     def implementation(array: Any, index: Any) -> None:
         _prefetch_element(array, np.int64(index))  # type: ignore[call-arg]

@@ -51,7 +51,7 @@ class Engine:
         partitions: int = 1,
         learned_to: dict[str, int] | None = None,
     ) -> None:
-        """With `learned_to`, even an empty one, the model follows a lessons log. Without, learning is final."""
+        """With `learned_to`, even empty, the model follows a lessons log. Without, learning is final."""
         self._writes_lessons = learned_to is not None
         self._intake = Intake(model, input, window, partitions)
         self._replica = Replica(model, learned_to or {})
@@ -144,7 +144,7 @@ class Engine:
         )
 
     def settle(self, lessons: list[bytes]) -> None:
-        """Take the log's next committed lessons, anyone's. Raises UnreadableLesson before changing anything."""
+        """Take the log's next lessons, anyone's. Raises UnreadableLesson before changing anything."""
         with self._lock:
             self._replica.settle(lessons)
             self._intake.learn_of(self.model)

@@ -172,6 +172,6 @@ def _as_array(numbers: Sequence[int]) -> Array:
 def _unmatched(event_id: str | None) -> Reason:
     return Reason(
         Cause.UNMATCHED_LABEL,
-        f"no text with the id {event_id!r:.80} is in the window: it came under another key, has not come yet, "
-        "was deleted, or is older than --window and --window-size allow",
+        f"no text with the id {event_id!r:.80} is in the window: it came under another key, "
+        "has not come yet, was deleted, or is older than --window and --window-size allow",
     )

@@ -83,7 +83,7 @@ def _write(
         at = _write_integer(out, copy(_LEARNED, out, at), verdict["learned"], 1)
         if multi:
             at = copy(_LABELS, out, at)
-            for rank in range(_rank(scores, ranking, np.float32(LABEL_THRESHOLD))):
+            for rank in range(_rank(scores, ranking, LABEL_THRESHOLD)):
                 at = _write_string(
                     out, _write_byte(out, at, ord(",")) if rank else at, names, ranking[rank] + 1
                 )
@@ -96,7 +96,7 @@ def _write(
 
 @step
 def _rank(scores: Array, ranking: Array, lowest: float) -> int:
-    """Fill `ranking` with the best labels that reach `lowest`, the first of equals first. Returns how many."""
+    """Fill `ranking` with the best labels that reach `lowest`, the first of equals first; count them."""
     count = 0
     for label, score in enumerate(scores):
         if score < lowest or (count == len(ranking) and score <= scores[ranking[count - 1]]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perceptide.compiled import Array, copy, prefetch, step
+from perceptide.compiled import Array, copy, prefetch, signed, step
 from perceptide.settings import MAX_CONTENT_BYTES
 
 KEY, PREVIOUS, TIME, OFFSET, NOTE, LENGTH = range(6)
@@ -38,7 +38,7 @@ def new_ring(size: int) -> Ring:
 
 @step
 def place(ring: Ring, position: int) -> int:
-    return np.int64(np.uint64(position) % np.uint64(ring.marks[SIZE]))
+    return signed(np.uint64(position) % np.uint64(ring.marks[SIZE]))
 
 
 @step

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from perceptide.compiled import Array, Record, copy, kernel, step
+from perceptide.compiled import Array, Record, copy, kernel, signed, step
 from perceptide.engine import ring as rings
 from perceptide.engine.ids import has_id
 from perceptide.engine.ring import CLOCK, HEAD, HEADER_WORDS, KEY, LENGTH, NOTE, NOWHERE, OFFSET, TAIL, Ring
@@ -164,12 +164,12 @@ def _hash(data: Array, at: int, end: int) -> int:
         state, at = finish(extend(state, word)), at + 8
     for rest in range(at, end):
         state = extend(state, data[np.uint64(rest)])
-    return np.int64(finish(state))
+    return signed(finish(state))
 
 
 @step
 def _taught_key(row: Record) -> int:
-    return np.int64(finish(extend(finish(extend(np.uint64(row["id"]), row["content"])), row["label"])))
+    return signed(finish(extend(finish(extend(np.uint64(row["id"]), row["content"])), row["label"])))
 
 
 @step

@@ -1,6 +1,6 @@
 """Naive Bayes: counts of each feature under each label, read as log likelihood ratios.
 
-A label's share is its part of all counts. A feature's evidence for it is log(1 + count / (SMOOTHING * share)):
+A label's share is its part of all counts. The evidence for it is log(1 + count / (SMOOTHING * share)):
 the ratio, smoothed toward the share, plus a term that is the same for all labels. So a label that the
 feature never met gets zero, and needs neither room nor time.
 """
@@ -16,7 +16,7 @@ from perceptide.text.features import FAMILIES, FAMILY_BITS
 
 SMOOTHING = 2.0
 _SALIENCE_SMOOTHING = 4.0
-_LARGEST_PRODUCT = 1e250
+_LARGEST_PRODUCT = 1e200
 
 
 @step
@@ -51,39 +51,62 @@ def score(table: Table, matches: Array, work: Record, scale: float, multi_label:
     for family in range(FAMILIES):
         for label in range(lanes_in_use(state)):
             products[family, label], signals[family, label] = 1, 0
+    # Ratios are multiplied, so that one logarithm serves many features. No product exceeds the bound.
+    bound, most_rarity = 1.0, 0.0
+    for label in range(state["labels"]):
+        most_rarity = max(most_rarity, work["rarity"][label])
     for found in matches:
-        _add_evidence(table, found, work)
+        head = table.blocks[np.uint64(found["block"])]
+        if found["weight"] == 1:
+            _multiply_ratios(table, head, work)
+            bound *= 1 + head["total"] * most_rarity
+            if bound > _LARGEST_PRODUCT:
+                _take_logarithms(state, work, 1.0)
+                bound = 1.0
+        else:
+            _add_weighted_evidence(table, head, found["weight"], work)
         if multi_label:
             _take_off_common_term(table, found, work)
-    for family in range(FAMILIES):
-        for label in range(state["labels"]):
-            signals[family, label] = (signals[family, label] + log(products[family, label])) * scale
+    _take_logarithms(state, work, scale)
 
 
 @step
-def _add_evidence(table: Table, found: Record, work: Record) -> None:
-    block = table.blocks[np.uint64(found["block"])]
-    family, weight = block["key"] & FAMILY_BITS, found["weight"]
-    left = fading.COUNTS_LEFT[fading.age(table.state[0], block)]
+def _take_logarithms(state: Record, work: Record, scale: float) -> None:
+    products, signals = work["products"], work["signals"]
+    for family in range(FAMILIES):
+        for label in range(state["labels"]):
+            signals[family, label] = (signals[family, label] + log(products[family, label])) * scale
+            products[family, label] = 1
+
+
+@step
+def _multiply_ratios(table: Table, block: Record, work: Record) -> None:
+    family, left = block["key"] & FAMILY_BITS, fading.COUNTS_LEFT[fading.age(table.state[0], block)]
     while True:
+        first = np.int64(block["group"]) * LANES
         for lane in range(LANES):
-            label = np.uint64(np.int64(block["group"]) * LANES + lane)
-            ratio = 1 + block["counts"][lane] * left * work["rarity"][label]
-            # Ratios are multiplied, so that one logarithm serves many features.
-            product = work["products"][family, label] * ratio
-            if weight == 1 and product < _LARGEST_PRODUCT:
-                work["products"][family, label] = product
-            else:
-                _add_logarithms(work, family, label, ratio, weight)
+            label = np.uint64(first + lane)
+            work["products"][family, label] *= _ratio(block["counts"][lane] * left, work, label)
         if block["next"] == NONE:
             return
         block = table.blocks[np.uint64(block["next"])]
 
 
 @step
-def _add_logarithms(work: Record, family: np.uint64, label: np.uint64, ratio: float, weight: float) -> None:
-    work["signals"][family, label] += weight * log(ratio) + log(work["products"][family, label])
-    work["products"][family, label] = 1
+def _add_weighted_evidence(table: Table, block: Record, weight: float, work: Record) -> None:
+    family, left = block["key"] & FAMILY_BITS, fading.COUNTS_LEFT[fading.age(table.state[0], block)]
+    while True:
+        for lane in range(LANES):
+            label = np.uint64(np.int64(block["group"]) * LANES + lane)
+            work["signals"][family, label] += weight * log(_ratio(block["counts"][lane] * left, work, label))
+        if block["next"] == NONE:
+            return
+        block = table.blocks[np.uint64(block["next"])]
+
+
+@step
+def _ratio(count: float, work: Record, label: np.uint64) -> float:
+    return 1 + count * work["rarity"][label]
 
 
 @step

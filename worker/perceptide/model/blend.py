@@ -56,6 +56,12 @@ def balance(state: Record, work: Record, share: float) -> None:
 
 
 @step
+def importance(state: Record, label: int) -> float:
+    """How much an event must count for its label to weigh as much as any other."""
+    return (state["total_mass"] / state["labels"] + _BALANCE_FLOOR) / (state["mass"][label] + _BALANCE_FLOOR)
+
+
+@step
 def best(work: Record, labels: int) -> int:
     """The label with the highest logit, the first of equals."""
     guess = 0

@@ -18,7 +18,7 @@ from perceptide.model.undo import Undo
 from perceptide.settings import MEGABYTE
 
 _CHUNK_BYTES = 2 * MEGABYTE
-_MOST_KEPT_BYTES = 64 * MEGABYTE
+_MOST_KEPT_BYTES = 32 * MEGABYTE
 
 
 class _FrozenArray:

@@ -5,7 +5,7 @@ A slot holds the upper half of a key and its block's number plus one, or 0.
 
 import numpy as np
 
-from perceptide.compiled import Array, prefetch, step
+from perceptide.compiled import Array, prefetch, signed, step
 from perceptide.model.layout import NONE
 
 _HALF = np.uint64(32)
@@ -35,14 +35,14 @@ def guess(slots: Array, key: np.uint64) -> int:
     slot = _home(slots, key)
     while (slots[slot] != 0) & ((slots[slot] ^ key) >> _HALF != 0):
         slot = _after(slots, slot)
-    return np.int64(slots[slot] & _LOWER) - 1
+    return signed(slots[slot] & _LOWER) - 1
 
 
 @step
 def find(slots: Array, blocks: Array, key: np.uint64) -> int:
     slot = _home(slots, key)
     while slots[slot] != 0:
-        block = np.int64(slots[slot] & _LOWER) - 1
+        block = signed(slots[slot] & _LOWER) - 1
         if (slots[slot] ^ key) >> _HALF == 0 and blocks[block]["key"] == key:
             return block
         slot = _after(slots, slot)

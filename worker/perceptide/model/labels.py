@@ -30,7 +30,7 @@ class Labels:
         return set(self.names).issuperset(names)
 
     def admit(self, label: Label) -> list[int] | None:
-        """The numbers of one label or several, new ones included; or None, and no change, if any is refused."""
+        """The numbers of one label or several, new ones included; None, and no change, if any is refused."""
         if not isinstance(label, str) and not self._multi_label:
             return None
         spellings: dict[str, str] = {}

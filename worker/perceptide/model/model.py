@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from perceptide.compiled import Array
 from perceptide.errors import PerceptideError
 from perceptide.model import insight
 from perceptide.model.blend import FIRST_TRUST
-from perceptide.model.examples import Examples
+from perceptide.model.examples import Examples, Label
 from perceptide.model.frozen import Frozen
 from perceptide.model.journal import as_bytes
 from perceptide.model.labels import Labels
@@ -22,15 +23,17 @@ from perceptide.model.layout import BLOCK, MATCH, NONE, SPELLING, WORK, Table
 from perceptide.model.online import MODELS, UNLABELLED, VERDICT, Answers, Scratch, predict_then_learn
 from perceptide.model.resizing import resized
 from perceptide.model.restoring import read_table
+from perceptide.model.single import LONGEST_TEXT, Single
 from perceptide.model.table import BYTES_A_BLOCK, new_table, with_slots_for
 from perceptide.model.undo import Undo, noting, revert
 from perceptide.settings import ModelSettings, fold_label, settings_from_json
-from perceptide.text.features import Features, spell, spelling_of
+from perceptide.text.features import EXTRA_FEATURES, Features, spell, spelling_of
 
 MODEL_VERSION = 1
 """Changes whenever the same lessons would give another model."""
 
 _BLOCKS_A_SCAN = 1 << 17
+_RESERVED_AT_ONCE = 1 << 15
 
 
 class Model:
@@ -42,6 +45,8 @@ class Model:
         self._table.state["trust"] = FIRST_TRUST
         self._labels = Labels(settings)
         self._scratch = Scratch(np.zeros(1, WORK), np.empty(0, MATCH))
+        self._reserved = 0
+        """New features that `run_one` may add before it looks at the index again."""
         self._lock = threading.RLock()
         self._provisional: deque[list[Undo]] = deque()
         self._frozen: list[Frozen] = []
@@ -108,6 +113,25 @@ class Model:
                 self._provisional.append(undos)
             return answers
 
+    def run_one(self, text: str, label: Label | None) -> list[float]:
+        """`run` for one example, at less cost a call. Returns the blend's probabilities, as in `labels`."""
+        content = text.encode()
+        with self._lock:
+            if self.settings.multi_label or self._frozen or len(content) > LONGEST_TEXT:
+                answers = self.run(Examples([text], [label]))
+                return answers.probabilities[0, 0, : answers.verdicts["labels"][0]].tolist()
+            (truth,) = self._labels.row(label)
+            most = 2 * len(content) + EXTRA_FEATURES
+            if most > self._reserved:
+                self._reserve(len(self._single.features.items), _RESERVED_AT_ONCE + most)
+                self._reserved = _RESERVED_AT_ONCE + most
+            self._reserved -= most
+            return self._single.run(self._table, self._scratch, content, truth, self.settings.balance)
+
+    @cached_property
+    def _single(self) -> Single:
+        return Single(self._table, self._scratch)
+
     def learn(self, examples: Examples) -> None:
         """`run`, with no room taken for answers."""
         with self._lock:
@@ -124,6 +148,7 @@ class Model:
         if matches > len(self._scratch.matches):
             self._scratch = self._scratch._replace(matches=np.empty(2 * matches, MATCH))
         self._table = with_slots_for(self._table, new_features)
+        self._reserved = 0
 
     def confirm(self) -> None:
         """Make the oldest provisional run final."""

@@ -61,7 +61,7 @@ def predict_then_learn(
             count = 0
             while count < truths.shape[1] and truths[event, count] != NONE:
                 count += 1
-            _learn(table, work, features, matches, known, truths[event, :count], multi_label)
+            _learn(table, work, features, matches, known, truths[event, :count], multi_label, balanced)
 
 
 @step
@@ -107,6 +107,7 @@ def _learn(
     known: int,
     truths: Array,
     multi_label: bool,
+    balanced: bool,
 ) -> None:
     state = table.state[0]
     scored = state["labels"]
@@ -118,6 +119,9 @@ def _learn(
     if state["total_mass"] >= fading.MOST_MASS:
         fading.advance(state, 1)
     planned = _plan_corrections(state, work, scored, truths, multi_label)
+    if balanced and not multi_label:
+        for at in range(planned):
+            work["corrections"][at] *= blend.importance(state, truths[0])
 
     for found in matches[:known]:
         renew(table, found["block"])

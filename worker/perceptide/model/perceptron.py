@@ -43,9 +43,9 @@ def score(table: Table, matches: Array, work: Record) -> None:
         block = table.blocks[np.uint64(found["block"])]
         value = found["input"] * fading.WEIGHTS_LEFT[fading.age(state, block)]
         while True:
+            first = np.int64(block["group"]) * LANES
             for lane in range(LANES):
-                label = np.uint64(np.int64(block["group"]) * LANES + lane)
-                signals[PERCEPTRON, label] += block["weights"][lane] * value
+                signals[PERCEPTRON, np.uint64(first + lane)] += block["weights"][lane] * value
             if block["next"] == NONE:
                 break
             block = table.blocks[np.uint64(block["next"])]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perceptide.compiled import Array, kernel
+from perceptide.compiled import Array, kernel, signed
 from perceptide.model import fading
 from perceptide.model.journal import as_bytes
 from perceptide.model.layout import LANES, LEARNING_STATE, NONE, Table
@@ -37,10 +37,10 @@ def resized(old: Table, capacity: int, kept_labels: list[int]) -> Table:
 @kernel
 def _copy_features(blocks: Array, heads: Array, numbers: Array, table: Table, places: Array) -> None:
     for rank, old_head in enumerate(heads):
-        source, at, head = blocks[old_head], np.int64(old_head), np.int64(NONE)
+        source, at, head = blocks[old_head], signed(old_head), signed(NONE)
         while at != NONE:
             for lane in range(LANES):
-                label = numbers[np.int64(blocks[at]["group"]) * LANES + lane]
+                label = numbers[signed(blocks[at]["group"]) * LANES + lane]
                 count, weight = blocks[at]["counts"][lane], blocks[at]["weights"][lane]
                 if label == NONE or (count == 0 and weight == 0):
                     continue
@@ -49,7 +49,7 @@ def _copy_features(blocks: Array, heads: Array, numbers: Array, table: Table, pl
                 if block != NONE:
                     table.blocks[block]["counts"][label % LANES] = count
                     table.blocks[block]["weights"][label % LANES] = weight
-            at = np.int64(blocks[at]["next"])
+            at = signed(blocks[at]["next"])
         if head != NONE:
             copy = table.blocks[head]
             copy["era"], copy["total"] = source["era"], source["total"]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from perceptide.compiled import Array, Record, kernel, step
+from perceptide.compiled import Array, Record, kernel, signed, step
 from perceptide.model.bayes import lanes_in_use
 from perceptide.model.journal import as_bytes
 from perceptide.model.layout import LANES, NONE, Table
@@ -54,17 +54,17 @@ def _blocks_are_sound(states: Array, blocks: Array, linked: Array) -> bool:
             if head["key"] & FAMILY_BITS >= FAMILIES or head["safe_until"] > state["lap"] + MOST_LAPS:
                 return False
             heads += 1
-            in_features += _chain_length(state, blocks, linked, at)
-    free = _chain_length(state, blocks, linked, state["free"])
+            in_features += _chain_length(state, blocks, linked, at, head["total"])
+    free = _chain_length(state, blocks, linked, state["free"], 0.0)
     return heads == state["features"] and free == state["free_count"] and in_features + free == len(blocks)
 
 
 @step
-def _chain_length(state: Record, blocks: Array, linked: Array, at: int) -> int:
-    """More than any chain could be, if this one is unsound."""
+def _chain_length(state: Record, blocks: Array, linked: Array, at: int, most: float) -> int:
+    """More than any chain could be, if this one is unsound or has a count above `most`."""
     length = 0
     while at != NONE:
-        if not 0 <= at < len(blocks) or linked[at] or not _numbers_are_sound(state, blocks[at]):
+        if not 0 <= at < len(blocks) or linked[at] or not _is_sound(state, blocks[at], most):
             return len(blocks) + 1
         linked[at] = True
         length, at = length + 1, blocks[at]["next"]
@@ -72,11 +72,11 @@ def _chain_length(state: Record, blocks: Array, linked: Array, at: int) -> int:
 
 
 @step
-def _numbers_are_sound(state: Record, block: Record) -> bool:
-    sound = np.int64(block["group"]) * LANES < lanes_in_use(state)
+def _is_sound(state: Record, block: Record, most: float) -> bool:
+    sound = signed(block["group"]) * LANES < lanes_in_use(state)
     for value in block["total"], block["salience"], block["wear"]:
         sound &= (value >= 0) & (value < _LARGEST)
     for lane in range(LANES):
         count = block["counts"][lane]
-        sound &= (count >= 0) & (count < _LARGEST) & (abs(block["weights"][lane]) < _LARGEST)
+        sound &= (count >= 0) & (count <= most) & (abs(block["weights"][lane]) < _LARGEST)
     return sound

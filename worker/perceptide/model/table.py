@@ -6,7 +6,7 @@ time is up. Each time that a feature is learned buys it one more lap, so the rar
 
 import numpy as np
 
-from perceptide.compiled import Array, kernel, prefetch, step
+from perceptide.compiled import Array, kernel, prefetch, signed, step
 from perceptide.model import index
 from perceptide.model.journal import journal_for, note
 from perceptide.model.layout import BLOCK, LANES, NONE, SPELLING, STATE, Table
@@ -14,7 +14,9 @@ from perceptide.text.features import LENGTH_BITS, SPELLING_BYTES, Features
 
 MOST_LAPS = 15
 _SLOTS_A_BLOCK = 2
-BYTES_A_BLOCK = BLOCK.itemsize + SPELLING.itemsize + _SLOTS_A_BLOCK * 8
+_BYTES_FOR_NOTES = 48
+BYTES_A_BLOCK = BLOCK.itemsize + SPELLING.itemsize + _SLOTS_A_BLOCK * 8 + _BYTES_FOR_NOTES
+"""What a block costs of `--memory`. A part is set aside for the notes that undo and checkpoints keep."""
 _LOOK_AHEAD = 24
 
 
@@ -59,7 +61,7 @@ def match(table: Table, features: Features, event: int, matches: Array) -> int:
         index.expect(table.slots, items[np.uint64(min(item + _LOOK_AHEAD, last_item))]["key"])
         block = index.guess(table.slots, items[np.uint64(item)]["key"])
         prefetch(table.blocks, block)
-        is_known = np.int64(block != NONE)
+        is_known = signed(block != NONE)
         unknown = item - first - known
         found = matches[np.uint64(known if is_known else size - 1 - unknown)]
         found["block"], found["item"], found["weight"] = block, item, items[np.uint64(item)]["weight"]
@@ -92,7 +94,7 @@ def renew(table: Table, head: int) -> None:
     """Note a head block that is about to learn, and put off its eviction by a lap."""
     note(table.block_journal, table.blocks, head)
     block, lap = table.blocks[np.uint64(head)], table.state[0]["lap"]
-    block["safe_until"] = min(max(np.int64(block["safe_until"]), lap) + 1, lap + MOST_LAPS)
+    block["safe_until"] = min(max(signed(block["safe_until"]), lap) + 1, lap + MOST_LAPS)
 
 
 @step
@@ -118,8 +120,8 @@ def insert_unknown(table: Table, features: Features, matches: Array, known: int,
             return at
         matches[at]["block"] = head
         note(table.spelling_journal, table.spellings, head)
-        start = np.int64(item["spelling"]) >> LENGTH_BITS
-        length = np.int64(item["spelling"]) & (1 << LENGTH_BITS) - 1
+        start = signed(item["spelling"]) >> LENGTH_BITS
+        length = signed(item["spelling"]) & (1 << LENGTH_BITS) - 1
         spelling = table.spellings[np.uint64(head)]["utf8"]
         for byte in range(SPELLING_BYTES):
             spelling[byte] = features.spelled[np.uint64(start + byte)] * (byte < length)
@@ -135,9 +137,9 @@ def block_for(table: Table, head: int, label: int) -> int:
     blocks, group = table.blocks, label // LANES
     if blocks[np.uint64(head)]["group"] == group:
         return head
-    block = np.int64(blocks[head]["next"])
+    block = signed(blocks[head]["next"])
     while block != NONE and blocks[np.uint64(block)]["group"] != group:
-        block = np.int64(blocks[np.uint64(block)]["next"])
+        block = signed(blocks[np.uint64(block)]["next"])
     if block != NONE:
         note(table.block_journal, blocks, block)
         return block
@@ -166,7 +168,7 @@ def _take(table: Table, label: int) -> int:
 
 @step
 def make_room(table: Table, needed: int, matches: Array, known: int) -> int:
-    """Evict until `needed` blocks, or half of the table, are free. Returns how many matches are still known."""
+    """Evict until `needed` blocks, or half of the table, are free. Returns how many matches remain."""
     state, blocks = table.state[0], table.blocks
     needed = min(needed, len(blocks) // 2) - (len(blocks) - state["used"])
     if state["free_count"] >= needed:
@@ -193,11 +195,11 @@ def _evict(table: Table, head: int) -> None:
     state["features"] -= 1
     note(table.spelling_journal, table.spellings, head)
     table.spellings[head]["utf8"][:] = 0
-    at = np.int64(head)
+    at = signed(head)
     while at != NONE:
         note(table.block_journal, table.blocks, at)
         block = table.blocks[at]
-        following = np.int64(block["next"])
+        following = signed(block["next"])
         block["key"] = block["era"] = block["safe_until"] = 0
         block["total"] = block["salience"] = block["wear"] = 0
         block["counts"][:] = 0

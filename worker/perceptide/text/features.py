@@ -45,6 +45,9 @@ _ANY_STYLE = sum(_TRAITS) | tokens.NUMBER
 _STYLE_HASHES = np.array([hash_of(style) for style in _STYLES])
 _STYLE_BOUNDS = np.cumsum([0, *map(len, _STYLES)])
 _STYLE_SPELLINGS = np.frombuffer("".join(_STYLES).encode(), np.uint8)
+EXTRA_FEATURES = len(_STYLES) + 1
+"""A content has at most two features for each byte, and this many more."""
+
 _START, _END = hash_of("<start>"), hash_of("<end>")
 _ATTRIBUTE = hash_of("<attribute>")
 
@@ -59,7 +62,7 @@ class Features(NamedTuple):
 
 def room_for(events: int, size: int) -> Features:
     """Space for the features of any contents with `size` bytes in all."""
-    items = np.empty(2 * size + (len(_STYLES) + 1) * events, FEATURE)
+    items = np.empty(2 * size + EXTRA_FEATURES * events, FEATURE)
     # A token of one byte is spelled in two, and a few letters gain a byte when folded.
     spelled = np.empty(len(_STYLE_SPELLINGS) + 2 * size + 4 * events + SPELLING_BYTES, np.uint8)
     return Features(items, np.zeros(events + 1, np.int64), spelled)
