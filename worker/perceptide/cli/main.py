@@ -1,6 +1,8 @@
 """The `perceptide` command: finds sub-commands, and turns failures into messages and exit codes."""
 
+import atexit
 import functools
+import gc
 import io
 import sys
 from collections.abc import Iterator
@@ -48,6 +50,13 @@ def _failures_explained(as_log: bool) -> Iterator[None]:
     raise click.ClickException(printable_lines(message))
 
 
+def _tune_interpreter() -> None:
+    """Threads hand batches to each other, and every batch makes many objects that die without a cycle."""
+    sys.setswitchinterval(0.001)
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)  # Spares a last collection, which takes a tenth of a short run.
+
+
 @functools.cache
 def load_command(name: str) -> click.Command:
     """The command in `cli/<name>.py`, with the options and sources of settings that all commands share."""
@@ -56,6 +65,7 @@ def load_command(name: str) -> click.Command:
     assert work is not None
 
     def run(log_format: str, log_level: str, **arguments: Any) -> None:
+        _tune_interpreter()
         configure_logs(log_format, log_level)
         with _failures_explained(as_log=log_format == "json"):
             work(**arguments)

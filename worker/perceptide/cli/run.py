@@ -3,7 +3,6 @@
 import functools
 import gc
 import signal
-import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -101,10 +100,7 @@ def command(
     from perceptide.web.monitor import Monitor
     from perceptide.web.server import serve
 
-    # Threads hand batches to each other, and every batch makes many objects that die without a cycle.
-    sys.setswitchinterval(0.001)
-    gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
+    gc.freeze()  # A collection that went through all that was imported would hold up a batch.
 
     monitor = Monitor()
     with ExitStack() as stack:
