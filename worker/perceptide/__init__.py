@@ -4,11 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from perceptide.library.bayes import NaiveBayes
     from perceptide.library.classifier import Classifier
+    from perceptide.library.perceptron import Perceptron
+    from perceptide.library.words import bag_of_words
 
-__all__ = ["Classifier"]
+__all__ = ["Classifier", "NaiveBayes", "Perceptron", "bag_of_words"]
 
-_MODULES = {"Classifier": "classifier"}
+_MODULES = {
+    "Classifier": "classifier",
+    "NaiveBayes": "bayes",
+    "Perceptron": "perceptron",
+    "bag_of_words": "words",
+}
 
 
 def __getattr__(name: str) -> Any:

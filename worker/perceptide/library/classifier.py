@@ -53,7 +53,8 @@ class Classifier(SavedClassifier):
         self._given = given
         self._spellings: dict[Label, str] = {}
         self._known: list[Label] = []
-        self.labels = tuple(self._given.get(name, name) for name in settings.labels)
+        # A list, because River's `clone` fails on an empty tuple.
+        self.labels = [self._given.get(name, name) for name in settings.labels]
         self.multi_label, self.balance, self.memory = settings.multi_label, settings.balance, settings.memory
 
     @property
