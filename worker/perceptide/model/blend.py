@@ -20,6 +20,7 @@ ALONE = np.array([[1.0, 1.0, 1.0, 0.0, 1.0], [0.0, 0.0, 0.0, 2.0, 0.3]])
 _BIAS_RATE = 0.1
 _FIRST_WEAR = 1.6
 _BALANCE_FLOOR = 20.0
+_DOUBT = 6.0
 
 
 @step
@@ -94,7 +95,8 @@ def learn(state: Record, work: Record, labels: int, truths: Array) -> None:
         errors[label] = -work["belief"][label]
     for truth in truths:
         errors[truth] += 1
-    for signal in range(PRIOR):
+    # While drift is suspected the trust is held: a blend that grew unsure would hide the evidence.
+    for signal in range(PRIOR if state["suspicion"] < _DOUBT else 0):
         slope = 0.0
         for label in range(labels):
             slope += errors[label] * work["signals"][signal, label]
