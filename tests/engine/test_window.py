@@ -1,0 +1,159 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perceptide.engine.engine import Engine
+from perceptide.events.columns import Cause
+from perceptide.settings import WindowSettings
+from tests.engine.driving import causes, new_engine, records, send
+from tests.model.streams import restored
+
+
+def post(id, text="good", **more):
+    return {"id": id, "text": text, **more}
+
+
+def label(id, name="yes"):
+    return {"id": id, "label": name}
+
+
+def delete(id):
+    return {"delete": {"status": {"id_str": id}}}
+
+
+IDS, NAMES = st.sampled_from("abc"), st.sampled_from(["yes", "no"])
+TEXTS = st.sampled_from(["good", "bad", "so long " * 20])
+EVENT = st.one_of(
+    st.builds(post, IDS, TEXTS),
+    st.builds(post, IDS | st.none(), TEXTS, label=NAMES),
+    st.builds(label, IDS, NAMES),
+    st.builds(delete, IDS),
+)
+EVENTS = st.lists(EVENT, min_size=10, max_size=40)
+WINDOWS = st.builds(WindowSettings, st.sampled_from([4, 3600]), st.sampled_from([0, 900, 100_000]))
+
+
+def carry_on(engine, events, first, partition=0):
+    """All that a reader could see of these events, sent a second apart."""
+    outcome = send(engine, events, first, partition, seconds=range(first, first + len(events)))
+    return outcome.predictions, outcome.dead, outcome.tally.repeats, engine.model.fingerprint()
+
+
+@pytest.mark.no_jit
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+def test_a_late_label_teaches_what_an_inline_one_would():
+    late, inline = new_engine(), new_engine()
+    first, second = post("1", "très bon 😀", attributes={"vip": 0.1}), post('"2\\', "bad")
+    outcome = send(late, [first, second, label('"2\\', "no"), label("1")])
+    send(inline, [second | {"label": "no"}, first | {"label": "yes"}])
+    assert (outcome.rows, outcome.tally.late) == ([0, 1], 2)
+    assert late.model.fingerprint() == inline.model.fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("events", "learned", "repeats"),
+    [
+        ([post("1", label="yes")] * 3, {"yes": 1}, 2),
+        ([post("1"), label("1"), label("1", " YES"), post("1", label="yes")], {"yes": 1}, 2),
+        ([post("1", label="yes"), post("1"), label("1")], {"yes": 1}, 1),
+        ([post("1", label="yes"), label("1", "no"), label("1", "no")], {"yes": 1, "no": 1}, 1),
+        ([post("1", label="yes"), post("1", "other"), label("1")], {"yes": 2}, 0),
+        ([post("1", label="yes"), post("2", label="yes")], {"yes": 2}, 0),
+        ([post(None, label="yes")] * 2, {"yes": 2}, 0),
+    ],
+    ids=["inline", "late", "resent", "corrected", "id reused", "other id", "no id"],
+)
+def test_the_same_id_text_and_label_is_learned_once(events, learned, repeats):
+    engine = new_engine()
+    outcome = send(engine, events)
+    assert (engine.model.label_counts, outcome.tally.repeats, outcome.dead) == (learned, repeats, {})
+
+
+def test_a_label_for_a_reused_id_teaches_the_newest_text():
+    outcome = send(new_engine(learned_to={}), [post("1", "older"), post("1", "newer"), label("1")])
+    assert b'"texts":["newer"]' in outcome.lessons[0]
+
+
+def test_a_label_with_no_text_in_its_partition_is_a_dead_letter():
+    engine = new_engine()
+    send(engine, [post("1")], partition=1)
+    assert causes(send(engine, [label("1"), post("1")])) == {0: Cause.UNMATCHED_LABEL}
+    assert engine.model.labels == []
+
+
+def test_a_delete_wipes_every_text_that_had_its_id():
+    engine = new_engine()
+    events = [post("1", "secret one"), post("1", "secret two"), post("2", "public"), delete("1"), label("1")]
+    outcome = send(engine, events, partition=None)
+    assert (causes(outcome), outcome.tally.skipped) == ({4: Cause.UNMATCHED_LABEL}, {"delete": 1})
+    assert b"secret" not in engine.dump_window()
+    assert b"public" in engine.dump_window()
+
+
+def test_texts_expire_by_the_records_clock():
+    engine = new_engine(WindowSettings(seconds=60))
+    outcome = send(engine, [post("1"), post("2"), label("1"), label("2")], seconds=[0, 30, 61, 90])
+    assert (causes(outcome), engine.window_start(0)) == ({2: Cause.UNMATCHED_LABEL}, 1)
+
+
+def test_the_oldest_texts_make_room():
+    engine = new_engine(WindowSettings(size=10_000))
+    send(engine, [post(str(number)) for number in range(1000)], partition=None)
+    assert causes(send(engine, [label("0"), label("990")], 1000, None)) == {0: Cause.UNMATCHED_LABEL}
+    assert len(engine.dump_window()) <= 10_000
+
+
+def test_many_long_texts_get_their_late_labels_in_one_batch():
+    late, inline = new_engine(WindowSettings()), new_engine()
+    posts = [post(str(number), f"w{number} " * 25_000) for number in range(15)]
+    send(late, posts + [label(each["id"]) for each in posts])
+    send(inline, [each | {"label": "yes"} for each in posts])
+    assert late.model.fingerprint() == inline.model.fingerprint()
+
+
+def test_a_late_label_scores_the_answer_that_was_served_even_after_a_reload():
+    engine = new_engine()
+    lessons = [post(None, label="yes")] * 20
+    send(engine, [post(None, "bad", label="no"), post("1"), *lessons], partition=None)
+    reloaded = Engine(engine.model)
+    reloaded.load_window(engine.dump_window())
+    tally = send(reloaded, [label("1")], partition=None).tally
+    assert reloaded.ask("good")["label"] == "yes"
+    assert [tally.labels[number] for number in (*tally.truths, *tally.served[0])] == ["yes", "no", "no", "no"]
+
+
+@given(WINDOWS, EVENTS, EVENTS)
+def test_batch_boundaries_do_not_change_the_window(window, before, after):
+    whole, split = new_engine(window), new_engine(window)
+    first, second = carry_on(split, before, 0), carry_on(split, after, len(before))
+    dead = first[1] | {len(before) + row: reason for row, reason in second[1].items()}
+    assert carry_on(whole, before + after, 0) == (first[0] + second[0], dead, first[2] + second[2], second[3])
+
+
+@given(WINDOWS, EVENTS, EVENTS)
+def test_a_window_rebuilt_from_its_records_acts_as_the_original(window, before, after):
+    original = new_engine(window)
+    carry_on(original, before, 0)
+    rebuilt, start = Engine(restored(original.model.freeze()), window=window), original.window_start(0)
+    if start is not None:
+        rebuilt.recall(records(before[start:], start, seconds=range(start, len(before))))
+    assert carry_on(rebuilt, after, len(before)) == carry_on(original, after, len(before))
+    assert rebuilt.window_start(0) == original.window_start(0)
+
+
+@given(WINDOWS, EVENTS, EVENTS)
+def test_a_window_that_was_saved_and_loaded_acts_as_the_original(window, before, after):
+    original = new_engine(window)
+    carry_on(original, before, 0, None)
+    loaded = Engine(restored(original.model.freeze()), window=window)
+    loaded.load_window(original.dump_window())
+    assert carry_on(loaded, after, len(before), None) == carry_on(original, after, len(before), None)
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-8], lambda data: b"?" + data[1:]])
+def test_a_damaged_window_is_refused_and_leaves_an_empty_one(damage):
+    original, other = new_engine(), new_engine()
+    send(original, [post("1")], partition=None)
+    with pytest.raises(ValueError, match="checksum"):
+        other.load_window(damage(original.dump_window()))
+    assert causes(send(other, [label("1")], partition=None)) == {0: Cause.UNMATCHED_LABEL}

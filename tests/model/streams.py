@@ -1,0 +1,71 @@
+"""Seeded made-up streams, which between them reach every path of learning."""
+
+import io
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from hypothesis import strategies as st
+
+from perceptide.model.examples import Examples
+from perceptide.model.model import Model
+from perceptide.settings import MEGABYTE, ModelSettings
+
+EVENTS = 1200
+CUTS = st.lists(st.integers(0, EVENTS), max_size=8).map(
+    lambda cuts: list(pairwise([0, *sorted(cuts), EVENTS]))
+)
+
+
+@dataclass
+class Stream:
+    labels: int = 3
+    memory: int = 16 * MEGABYTE
+    multi_label: bool = False
+    balance: bool = False
+    rotated_from: int = EVENTS
+    events: int = EVENTS
+
+    def model(self):
+        return Model(ModelSettings((), self.multi_label, self.balance, self.memory))
+
+    @cached_property
+    def examples(self):
+        """Each text has words that tell of its labels, common words, and words that seldom recur."""
+        chance = random.Random(0)
+        texts, labels, attributes = [], [], {}
+        for row in range(self.events):
+            met = range(min(self.labels, 2 + row // 8))
+            topics = chance.sample(met, chance.randrange(3) if self.multi_label else 1)
+            words = [f"t{topic}x{chance.randrange(5)}" for topic in topics for _ in range(3)]
+            words += chance.choices(["the", "not", "really", "好吃极了", ":)", "@you", "WOW"], k=2)
+            words += [f"{chance.randrange(10**6):x}" for _ in range(chance.randrange(9))]
+            texts.append(" ".join(chance.sample(words, len(words))) if row % 50 else "")
+            names = tuple(f"label{(topic + (row >= self.rotated_from)) % self.labels}" for topic in topics)
+            labels.append(None if row % 7 == 3 else names if self.multi_label else names[0])
+            if row % 5 == 0:
+                attributes[row] = {f"a{chance.randrange(9)}": chance.randrange(1, 12) / 4, "always": 1.0}
+        return Examples(texts, labels, attributes)
+
+
+STREAMS = {
+    "roomy": Stream(),
+    "evicting": Stream(memory=MEGABYTE, balance=True),
+    "many labels, evicting": Stream(labels=40, memory=MEGABYTE),
+    "multi-label, evicting": Stream(labels=11, memory=MEGABYTE, multi_label=True),
+    "drifting, evicting": Stream(labels=6, memory=MEGABYTE, rotated_from=700),
+}
+
+
+def told(answers):
+    """Each event's answers, in a form that does not depend on the labels that came later in its batch."""
+    return [
+        (int(verdict["learned"]), verdict["guesses"].tolist(), row[:, : verdict["labels"]].tobytes())
+        for verdict, row in zip(answers.verdicts, answers.probabilities, strict=True)
+    ]
+
+
+def restored(frozen):
+    with frozen:
+        return Model.restore(frozen.header, io.BytesIO(b"".join(frozen.chunks())).readinto)
