@@ -1,6 +1,7 @@
 """Fixtures for the whole suite: a real broker, the shared data, and the command as users run it."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ import pytest
 from tests.brokers import TEST_PROPERTIES, container_broker, docker_runs
 
 ROOT = Path(__file__).parent.parent
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded",
