@@ -174,7 +174,7 @@ def drift(data: Path) -> Iterator[tuple[str, str]]:
     right = run(model, rotated(read(data / "streams" / "semeval"), 30_000))[0]
     case = "semeval shuffled, labels rotated from event 30,000: accuracy on events 32,000 to 37,000"
     yield case, percent(right[32_000:37_000, 0])
-    steady, shifted = [], []
+    steady, shifted = list[bool](), list[bool]()
     for name in TUNED_ON | SET_ASIDE:
         events = read(data / "streams" / name)
         for noticed, stream in (steady, events), (shifted, rotated(events, len(events) // 2)):
