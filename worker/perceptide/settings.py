@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+Label = str | tuple[str, ...]
+"""One label, or a list of them. Each is trimmed and not empty."""
+
 MEGABYTE = 1 << 20
 
 MAX_LABELS = 1024

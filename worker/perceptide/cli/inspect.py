@@ -32,6 +32,7 @@ def command(state: Path, as_json: bool, top: int) -> None:
     model = saved_model(state)
     facts = {
         "learned": model.learned,
+        "refused": model.refused,
         "labels": model.label_counts,
         "features": model.features,
         "fingerprint": model.fingerprint(),
@@ -50,6 +51,8 @@ def command(state: Path, as_json: bool, top: int) -> None:
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"learned      {facts['learned']:,} events"
+    if facts["refused"]:
+        yield f"refused      {facts['refused']:,} events, whose label was past the cap or no longer allowed"
     yield f"features     {facts['features']:,} in {size_text(facts['bytes'])}"
     yield f"drifts       {facts['drifts']:,}"
     yield f"settings     {as_flags(settings_from_json(facts['settings']))}"

@@ -10,9 +10,8 @@ import numpy as np
 import orjson
 
 from perceptide.engine.outcome import Outcome
-from perceptide.events.columns import Label
 from perceptide.events.decode import decode
-from perceptide.settings import InputSettings, fold_label
+from perceptide.settings import InputSettings, Label, fold_label
 from perceptide.web.monitor import Monitor
 
 POSTS_KEPT = 10

@@ -16,13 +16,13 @@ from perceptide.engine import window as windows
 from perceptide.engine.ids import pack_ids
 from perceptide.engine.predictions import Questions
 from perceptide.engine.window import LATE_LABEL, NEW, NOTHING, REPEAT, TEXT, UNMATCHED, Window
-from perceptide.events.columns import Cause, Events, Label, Reason, Records
+from perceptide.events.columns import Cause, Events, Reason, Records
 from perceptide.events.decode import decode
 from perceptide.model.examples import Examples
 from perceptide.model.labels import Labels
 from perceptide.model.model import Model
 from perceptide.model.online import REFUSED
-from perceptide.settings import MAX_LABELS, InputSettings, WindowSettings, fold_label
+from perceptide.settings import MAX_LABELS, InputSettings, Label, WindowSettings, fold_label
 from perceptide.text.content import decode_content, pack
 
 _NEEDS_MULTI_LABEL = Reason(Cause.BAD_LABEL, "the label is a list, which needs --multi-label")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-Label = str | tuple[str, ...]
-"""One label, or a JSON list of them. Each is trimmed and not empty."""
+from perceptide.settings import Label
 
 
 class Cause(StrEnum):

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import orjson
 
 from perceptide.events import values
-from perceptide.events.columns import Cause, Label
+from perceptide.events.columns import Cause
 from perceptide.events.emoticons import take_emoticons
 from perceptide.events.fields import FieldPath
 from perceptide.events.payloads import Document, Notice, Post, recognise
 from perceptide.events.values import Refusal
-from perceptide.settings import MAX_RECORD_BYTES, InputSettings
+from perceptide.settings import MAX_RECORD_BYTES, InputSettings, Label
 
 MAX_KEPT_BYTES = MAX_RECORD_BYTES // 2
 """Leaves room for the rest of the prediction in a record that a broker accepts."""

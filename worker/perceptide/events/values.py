@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from perceptide.events.columns import Cause, Label, Reason
+from perceptide.events.columns import Cause, Reason
 from perceptide.settings import (
     MAX_CONTENT_BYTES,
     MAX_ID_BYTES,
@@ -16,6 +16,7 @@ from perceptide.settings import (
     MAX_LABELS,
     MAX_RECORD_BYTES,
     MAX_WEIGHT,
+    Label,
 )
 
 MAX_DEPTH = 1024

@@ -8,10 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from perceptide.compiled import Array
+from perceptide.settings import Label
 from perceptide.text.content import Packed, encode_content, pack
 from perceptide.text.features import Features, extract
-
-Label = str | tuple[str, ...]
 
 # A piece's features and probabilities take some tens of megabytes at most.
 _PIECE_BYTES = 512 * 1024

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from perceptide.compiled import Array
-from perceptide.model.examples import Examples, Label
+from perceptide.model.examples import Examples
 from perceptide.model.layout import NONE
 from perceptide.model.online import REFUSED, UNLABELLED
-from perceptide.settings import MAX_LABELS, ModelSettings, fold_label
+from perceptide.settings import MAX_LABELS, Label, ModelSettings, fold_label
 
 _MOST_SPELLINGS = 16 * MAX_LABELS
 

@@ -15,7 +15,7 @@ from perceptide.compiled import Array
 from perceptide.errors import PerceptideError
 from perceptide.model import insight
 from perceptide.model.blend import FIRST_TRUST
-from perceptide.model.examples import Examples, Label
+from perceptide.model.examples import Examples
 from perceptide.model.frozen import Frozen
 from perceptide.model.journal import as_bytes
 from perceptide.model.labels import Labels
@@ -26,7 +26,7 @@ from perceptide.model.restoring import read_table
 from perceptide.model.single import LONGEST_TEXT, Single
 from perceptide.model.table import BYTES_A_BLOCK, new_table, with_slots_for
 from perceptide.model.undo import Undo, noting, revert
-from perceptide.settings import ModelSettings, fold_label, settings_from_json
+from perceptide.settings import Label, ModelSettings, fold_label, settings_from_json
 from perceptide.text.features import EXTRA_FEATURES, Features, spell, spelling_of
 
 MODEL_VERSION = 1
@@ -91,7 +91,8 @@ class Model:
         other learning may come on top of it.
         """
         pieces = examples.piece_bounds()
-        for frozen in list(self._frozen):
+        # A checkpoint needs the lock to catch up, so no caller that learns may hold it here.
+        for frozen in list(self._frozen) if learn else ():
             frozen.let_reader_catch_up()
         with self._lock:
             unlabelled = np.full((len(examples), 1), UNLABELLED, np.int16)
@@ -117,16 +118,16 @@ class Model:
         """`run` for one example, at less cost a call. Returns the blend's probabilities, as in `labels`."""
         content = text.encode()
         with self._lock:
-            if self.settings.multi_label or self._frozen or len(content) > LONGEST_TEXT:
-                answers = self.run(Examples([text], [label]))
-                return answers.probabilities[0, 0, : answers.verdicts["labels"][0]].tolist()
-            (truth,) = self._labels.row(label)
-            most = 2 * len(content) + EXTRA_FEATURES
-            if most > self._reserved:
-                self._reserve(len(self._single.features.items), _RESERVED_AT_ONCE + most)
-                self._reserved = _RESERVED_AT_ONCE + most
-            self._reserved -= most
-            return self._single.run(self._table, self._scratch, content, truth, self.settings.balance)
+            if not self.settings.multi_label and not self._frozen and len(content) <= LONGEST_TEXT:
+                (truth,) = self._labels.row(label)
+                most = 2 * len(content) + EXTRA_FEATURES
+                if most > self._reserved:
+                    self._reserve(len(self._single.features.items), _RESERVED_AT_ONCE + most)
+                    self._reserved = _RESERVED_AT_ONCE + most
+                self._reserved -= most
+                return self._single.run(self._table, self._scratch, content, truth, self.settings.balance)
+        answers = self.run(Examples([text], [label]))
+        return answers.probabilities[0, 0, : answers.verdicts["labels"][0]].tolist()
 
     @cached_property
     def _single(self) -> Single:
@@ -134,9 +135,8 @@ class Model:
 
     def learn(self, examples: Examples) -> None:
         """`run`, with no room taken for answers."""
-        with self._lock:
-            for start, end in examples.piece_bounds():
-                self.run(examples.cut(start, end))
+        for start, end in examples.piece_bounds():
+            self.run(examples.cut(start, end))
 
     def _run_piece(self, features: Features, truths: Array, answers: Answers) -> None:
         sizes = np.diff(features.bounds)
