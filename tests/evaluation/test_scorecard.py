@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from perceptide.model.blend import LABEL_THRESHOLD
 from sklearn import metrics
 
 from perceptide.evaluation.curve import STRETCHES, Curve
 from perceptide.evaluation.scorecard import Scorecard
+from perceptide.model.blend import LABEL_THRESHOLD
 
 LABELS = ["a", "b", "c", "d"]
 
