@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import calls, files, operating, streaming
+from benchmarks import calls, files, operating, sharing, streaming
 from benchmarks.bench import Bench
 from benchmarks.inputs import CACHE, Stream
 from benchmarks.page import write_page
@@ -33,6 +33,7 @@ SCENARIOS = {
         calls.checkpoint,
         operating.dashboard,
         operating.workers,
+        sharing.sharing,
         files.shapes,
     )
 }

@@ -82,7 +82,7 @@ def workers(bench: Bench, sheet: Sheet) -> None:
             producer.init_transactions()
             producer.begin_transaction()
             fill(producer, input, stream, PARTITIONS)
-            _await_stable(cluster, output, group)
+            await_stable(cluster, output, group)
             producer.commit_transaction()
             start = time.perf_counter()
             for worker, port in zip(group, ports, strict=True):
@@ -90,7 +90,7 @@ def workers(bench: Bench, sheet: Sheet) -> None:
             sheet.add(f"a group of {count}", stream.events / (time.perf_counter() - start), "labels/s")
 
 
-def _await_stable(cluster: Cluster, name: str, group: list[Process]) -> None:
+def await_stable(cluster: Cluster, name: str, group: list[Process]) -> None:
     def stable() -> bool:
         if name not in [found.group_id for found in cluster.admin.list_consumer_groups().result().valid]:
             return False
