@@ -14,7 +14,7 @@ from perceptide.text.features import LENGTH_BITS, SPELLING_BYTES, Features
 
 MOST_LAPS = 15
 _SLOTS_A_BLOCK = 2
-_BYTES_FOR_NOTES = 48
+_BYTES_FOR_NOTES = 64
 BYTES_A_BLOCK = BLOCK.itemsize + SPELLING.itemsize + _SLOTS_A_BLOCK * 8 + _BYTES_FOR_NOTES
 """What a block costs of `--memory`. A part is set aside for the notes that undo and checkpoints keep."""
 _LOOK_AHEAD = 24
