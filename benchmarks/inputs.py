@@ -71,7 +71,7 @@ def recombined(posts: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
         shift += 1
 
 
-def _read_posts(stream: Stream) -> list[tuple[str, str]]:
+def read_posts(stream: Stream) -> list[tuple[str, str]]:
     posts = [
         (text, label)
         for records in read_records(stream.source, InputSettings())
@@ -85,13 +85,13 @@ def _read_posts(stream: Stream) -> list[tuple[str, str]]:
 
 
 def _write_labels(stream: Stream, path: Path) -> None:
-    path.write_bytes(orjson.dumps(sorted({label for _, label in _read_posts(stream)})))
+    path.write_bytes(orjson.dumps(sorted({label for _, label in read_posts(stream)})))
 
 
 def _write_recombined(stream: Stream, path: Path) -> None:
     different: set[int] = set()
     with path.open("wb") as file:
-        for number, (text, label) in zip(range(stream.events), recombined(_read_posts(stream)), strict=False):
+        for number, (text, label) in zip(range(stream.events), recombined(read_posts(stream)), strict=False):
             event = {"id": str(number), "text": text}
             if stream.spread_over:
                 label = str(zlib.crc32((label + text[:12]).encode()) % stream.spread_over)

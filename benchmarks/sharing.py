@@ -8,12 +8,10 @@ from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from benchmarks.bench import Bench
 from benchmarks.cluster import CLIENTS
+from benchmarks.inputs import Stream, read_posts
 from benchmarks.operating import PARTITIONS, await_stable
 from benchmarks.processes import PERCEPTIDE, timed
 from benchmarks.sheet import Sheet
-from perceptide.events.decode import decode
-from perceptide.files.reading import read_records
-from perceptide.settings import InputSettings
 
 EVENTS_A_SECOND = 2000
 
@@ -21,10 +19,7 @@ EVENTS_A_SECOND = 2000
 def sharing(bench: Bench, sheet: Sheet) -> None:
     """The tweets, as they are in their file, are fed at 2,000 a second to 4 partitions and 4 workers. Their
     predict-then-learn accuracy is set beside that of `pipe`, which is that of one worker on one partition."""
-    events, reading = [], InputSettings()
-    for records in read_records(bench.sources["tweets"], reading):
-        decoded = decode(records, reading)
-        events += [pair for pair in zip(decoded.texts, decoded.labels, strict=True) if all(pair)]
+    events = read_posts(Stream(bench.sources["tweets"], 0))
     lines = [orjson.dumps({"id": n, "text": text, "label": label}) for n, (text, label) in enumerate(events)]
 
     def accuracy(predictions: list[bytes]) -> float:
