@@ -25,7 +25,7 @@ CONFUSIONS_LISTED = 10
 
 
 def _only_as_flag(ctx: click.Context, param: click.Parameter, value: Path | None) -> Path | None:
-    """A `state` that is set for all commands must not have a model scored on its own training file."""
+    """Ignore a `state` from the environment or a config: it could score a model on its training file."""
     return value if ctx.get_parameter_source("state") is click.core.ParameterSource.COMMANDLINE else None
 
 

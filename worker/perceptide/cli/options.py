@@ -35,7 +35,7 @@ _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 def option_group(argument: str, build: Command, *options: Decorator) -> Decorator:
     """A decorator that adds `options`, and hands the command one ready object for them all.
 
-    The command gets `argument=build(**options that have a value)`. A ValueError from `build` is a wrong call.
+    The command gets `argument=build(**options that have a value)`. A ValueError from `build` is a UsageError.
     """
 
     def decorate(command: Command) -> Command:
@@ -63,7 +63,7 @@ def _model_choices(**choices: Any) -> dict[str, Any]:
 
 
 def _registry_settings(registry: str | None = None, **given: Any) -> RegistrySettings | None:
-    """No message quotes a value, which may be a secret."""
+    """Check the `--registry*` options. No message quotes a value, which may be a secret."""
     values = {name.removeprefix("registry_"): value for name, value in given.items()}
     if not registry:
         if values:

@@ -37,18 +37,18 @@ class Period:
     totals: Counter[str] = field(default_factory=Counter)
     """The "events", the labels "scored", and each model's hits."""
     lag: int = 0
-    """The largest that any worker had."""
+    """The largest input lag that any worker had."""
 
 
 class History:
-    """Hold its `lock` to read it while another thread adds records."""
+    """The sums behind the dashboard. Hold `lock` to read them while another thread adds records."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.periods: dict[str, dict[int, Period]] = {name: {} for name in SPANS}
-        """For each span, by the second at which they begin."""
+        """Each span's periods, by the second at which they begin."""
         self.totals: Counter[str] = Counter()
-        """As a period's, and the "predictions", since the first record."""
+        """As `Period.totals`, with the "predictions" too, since the first record."""
         self.dead: Counter[str] = Counter()
         self._latest: deque[dict[str, int]] = deque()
         """The scores of the fewest records that hold the last `ROLLING_EVENTS` labels."""

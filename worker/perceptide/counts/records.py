@@ -13,7 +13,7 @@ from perceptide.events.batch import NO_LABEL, PREDICTED, Batch
 from perceptide.scoring.scorer import MODELS, count_pairs
 
 CELLS_A_RECORD = 200
-"""With the longest labels and values, all escaped, so many still fit a broker's default megabyte."""
+"""This many fit a broker's default megabyte, even with the longest labels and values, all escaped."""
 _LATEST_MILLISECOND = 253_402_300_799_999  # The end of the year 9999.
 
 Cell = tuple[str | None, str | None]
@@ -27,7 +27,7 @@ class Count(msgspec.Struct):
 
 
 class Counts(msgspec.Struct, omit_defaults=True):
-    """One record. Only `counts` is of the `minute`. All else is of the moment at which it was committed."""
+    """One record. `counts` belong to the events' `minute`, and the other figures to the time of commit."""
 
     minute: datetime
     counts: list[Count]
@@ -35,7 +35,7 @@ class Counts(msgspec.Struct, omit_defaults=True):
     events: int = 0
     lag: int = 0
     scored: int = 0
-    """Labels that were set against a served answer. `right` has the hits by model."""
+    """How many labels were compared with a served answer. `right` has the hits by model."""
     right: dict[str, int] = {}
     confusions: list[tuple[str, str, int]] = []
     """For the blend: a true label, an answer, and how often they met."""
@@ -45,7 +45,7 @@ class Counts(msgspec.Struct, omit_defaults=True):
 
 
 class Tally:
-    """Makes a worker's records. It serves one thread."""
+    """Makes a worker's records for the counts topic. Not thread-safe."""
 
     def __init__(self, group: str) -> None:
         self._group, self._splits = group, Splits()

@@ -15,7 +15,7 @@ _LEAST_LEAD = 10
 
 
 class Splits:
-    """Gives a line of its own to each of the first values met, until far commoner ones take their places."""
+    """Names the first `MOST_VALUES` values, until far commoner ones displace them. The rest are `OTHER`."""
 
     def __init__(self) -> None:
         self._named: set[str] = set()

@@ -64,7 +64,7 @@ class Progress(Monitor):
             return self._curves[model].accuracy(start, end)
 
     def recent_accuracy(self, end: int, model: str = "blend") -> float:
-        """The accuracy on the last third of the first `end`: quick to show early gains, and steady later."""
+        """The accuracy on the last third of the first `end` events, but on at least 30 and at most 20,000."""
         return self.accuracy(max(0, end - max(30, min(end // 3, 20_000))), end, model)
 
 

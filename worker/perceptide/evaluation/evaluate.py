@@ -35,7 +35,7 @@ LEAST_KAPPA = 0.03
 
 
 class Evaluation:
-    """Scores a model and its peers. Every method returns the figures, and leaves `model` as it was scored."""
+    """Scores a model and its peers. Every method returns the figures, and leaves its model in `model`."""
 
     def __init__(
         self,

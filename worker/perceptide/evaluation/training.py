@@ -72,7 +72,7 @@ def rehearse(model: Model, read: Read, learned: int, unseen: int, passes: int) -
 
 
 def held_back_from(spool: Spool) -> int:
-    """Where the last fifth of the distinct texts begins. They judge the passes over the rest."""
+    """Where the validation set begins: the last fifth of the distinct texts, which judges further passes."""
     return spool.distinct * 4 // 5
 
 

@@ -88,7 +88,7 @@ class Trial:
         self.score(model, batches)
 
     def score(self, model: Model, batches: Iterable[Examples]) -> None:
-        """Score more examples. `model` has the labels of the one before, in the same order."""
+        """Score more examples. `model` must number its labels as the trial's earlier model did."""
         for examples in batches:
             answers = model.run(examples, learn=self._learn, detail=True)
             labels = Labels(model.settings, model.labels + self._labels[len(model.labels) :])

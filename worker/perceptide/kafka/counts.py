@@ -29,7 +29,7 @@ log = structlog.get_logger()
 WATCHED_SECONDS, UNWATCHED_SECONDS = 1, 60
 """How often the topic is read while a dashboard is open, and otherwise by the worker on duty."""
 SUMMARY_OFFSETS, SUMMARY_SECONDS = 20_000, 86_400
-"""A summary is due when either has passed since the last."""
+"""A summary is due once this many offsets or seconds have passed since the last."""
 PART_CHARACTERS = 500_000
 _RECORD = msgspec.json.Decoder(Counts)
 _UNREADABLE = ValueError, zstandard.ZstdError  # msgspec's errors are ValueErrors too.
@@ -136,7 +136,7 @@ class CountsReader:
                         yield offset, stamp / 1000, record
 
     def _summarise_if_due(self) -> None:
-        """Each part reads "OFFSET NUMBER COUNT TEXT". The texts together sum all before that offset."""
+        """Write a summary in parts, each "OFFSET NUMBER COUNT TEXT". Joined, they sum all before OFFSET."""
         is_old = 0 < self._summary_time < time.time() - SUMMARY_SECONDS
         if not (self._on_duty() and (is_old or self._read_to - self._summary_offset >= SUMMARY_OFFSETS)):
             return

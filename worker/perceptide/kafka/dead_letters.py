@@ -73,7 +73,7 @@ def check_waiting_input(
 ) -> None:
     """Raise PerceptideError if the first 1,000 records of the input would all be dead letters.
 
-    Every partition gives some, so that all workers come to one verdict. `preparer` is spent afterwards.
+    The sample spans all partitions, so that all workers agree. `preparer` must not be used afterwards.
     """
     spans = {at: admin.span(*at) for at in topic.all_partitions()}
     if sum(span.stable - span.start for span in spans.values()) < SAMPLE_RECORDS:
@@ -99,7 +99,7 @@ def check_waiting_input(
 
 
 def _without_misread(batch: Batch, registry: RegistrySettings | None) -> Batch:
-    """An event whose text is in another field looks like a late label, and would only wait in vain."""
+    """Refuse the events whose text is in another field: they look like late labels, and wait in vain."""
     values = batch.values
     if registry:
         from perceptide.events.registry.reading import as_json

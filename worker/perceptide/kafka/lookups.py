@@ -46,7 +46,7 @@ class Term:
     def __init__(self) -> None:
         self.is_over = False
         self.tried = -1
-        """The sum of the group's offsets when no waiting label was last found to have a text."""
+        """The sum of the group's offsets when all waiting labels were last found to lack their texts."""
         self.active_at = 0.0
         self._found: SimpleQueue[Batch] = SimpleQueue()
         self._committed = threading.Event()
@@ -108,12 +108,12 @@ class Lookups:
         self._woken.set()
 
     def check(self) -> None:
-        """Raise, on the caller's thread, whatever ended this one."""
+        """Raise, on the caller's thread, whatever ended the lookup thread."""
         if self._error:
             raise self._error
 
     def close(self) -> None:
-        """It gets a moment to save the index."""
+        """End the thread, waiting a moment so that it can save the index."""
         self._closed = True
         self.end()
         self.wake()
@@ -176,12 +176,12 @@ class Lookups:
                         self._rest(pause)
 
     def _round(self, term: Term, waiting: WaitingList) -> float:
-        """Settle what can be settled. Returns how long to pause."""
+        """Resolve the labels whose texts are found, and expire the overdue. Returns the seconds to pause."""
         began, ends = self._catch_up(waiting)
         if not waiting.count:
             marks = self._replica.cursor.marks
             if max(marks.resolved, self._told) < marks.asked <= waiting.read_to:
-                self._settle(term, waiting, [])
+                self._resolve(term, waiting, [])
             return IDLE_SECONDS
         before, self._offsets = self._offsets, self._lessons.admin.group_offsets(self._job.group, list(ends))
         for at, offset in self._offsets.items() - (before or {}).items():
@@ -189,16 +189,16 @@ class Lookups:
         had_work = waiting.has_due()
         while waiting.has_due():
             if answered := self._resolver.look_up(waiting, self._offsets, self._replica.cursor.erased):
-                self._settle(term, waiting, answered)
+                self._resolve(term, waiting, answered)
         # The index has all that the topics held when the round began, so these labels' texts have not come.
         while overdue := waiting.overdue(began - int(1000 * self._job.window_settings.seconds)):
-            self._settle(term, waiting, [(label, None) for label in overdue[:EXPIRED_AT_ONCE]])
+            self._resolve(term, waiting, [(label, None) for label in overdue[:EXPIRED_AT_ONCE]])
         if not had_work and before == self._offsets:
             self._note_tried(term, waiting, sum(self._offsets.values()))
         return BUSY_SECONDS if had_work else WAITING_SECONDS
 
     def _catch_up(self, waiting: WaitingList) -> tuple[int, Ends]:
-        """Follow the log, then index the topics to their ends. Returns the time of those ends, and them."""
+        """Follow the log, then index the topics to their ends. Returns (when the ends were read, ends)."""
         self._follow(waiting)
         began, ends = time.time_ns() // 1_000_000, self._texts.ends()
         if (behind := self._texts.behind(ends)) >= LONG_BUILD_RECORDS:
@@ -211,7 +211,7 @@ class Lookups:
         return began, ends
 
     def _index(self, waiting: WaitingList, ends: Ends, deadline: float) -> bool:
-        """False if the deadline came first. Predictions share the GIL with this, and come before it."""
+        """Index up to `ends`, with rests that leave the GIL to predictions. False if the deadline came."""
         rested = time.monotonic()
         for hashes in self._texts.index_up_to(ends):
             waiting.texts_came(hashes)
@@ -229,15 +229,16 @@ class Lookups:
         self.waiting = waiting.count, waiting.oldest()[1]
 
     def _note_tried(self, term: Term, waiting: WaitingList, tried: int) -> None:
-        """Tell the workers that wait to be idle. Every label up to these offsets is in the log by now."""
+        """Raise `Marks.tried`, which `--until-idle` waits for. All labels up to these offsets are logged."""
         if term.tried != tried:
             waiting.follow(self._lessons.span().end)
             if not waiting.has_due():
                 if tried > self._replica.cursor.marks.tried:
-                    self._settle(term, waiting, [], tried)
+                    self._resolve(term, waiting, [], tried)
                 term.tried = tried
 
-    def _settle(self, term: Term, waiting: WaitingList, answered: Answered, tried: int = 0) -> None:
+    def _resolve(self, term: Term, waiting: WaitingList, answered: Answered, tried: int = 0) -> None:
+        """Have the loop commit these labels as lessons or dead letters, with their `Resolved` records."""
         batch, names = self._resolver.batch(answered), [label[:2] for label, _ in answered]
         waiting.remove(names)
         before, since = waiting.oldest()

@@ -37,6 +37,7 @@ class OffsetMetadata(NamedTuple):
     published: int
     """The `Cursor.published` of the worker that committed."""
     complete: bool
+    """False for the metadata of release 0.1, whose missing numbers read as 0."""
 
     @classmethod
     def of(cls, committed: Committed) -> "OffsetMetadata | None":

@@ -39,7 +39,7 @@ class Resolver:
     input_config: Mapping[str, str]
 
     def look_up(self, waiting: WaitingList, answered_to: Ends, erased: Mapping[str, int]) -> Answered:
-        """Those of the first due labels that can be settled now. The others are postponed.
+        """Look up the oldest due labels. Returns those whose text or delete is found, and postpones the rest.
 
         A text must have had its prediction before its label is learned.
         """
@@ -97,7 +97,7 @@ class Resolver:
         return batch
 
     def _originals(self, labels: list[WaitingLabel]) -> dict[tuple[str, int, str | None], Original]:
-        """The records of these labels, where they still exist. Those with a text, now deleted, are not."""
+        """These labels' own records, where they still exist. One that also holds a text is left out."""
         sources = {at: label.source for label in labels if (at := self.texts.partition(label.source))}
         partitions = {source: at for at, source in sources.items()}
         places = [

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 LEAST_PAUSE_SECONDS, WATCHED_SECONDS = 1, 10
 TIME_SHARE = 0.05
-"""Reading posts takes its time from the stream, so it may fill only this share of it."""
+"""The most of the worker's time that reading posts may take, since that slows the stream."""
 POOL_BYTES = 4 * MEGABYTE
 
 
@@ -44,7 +44,7 @@ class Review:
         self._job, self._clients, self._topics, self._replica = job, clients, topics, replica
         self._recent: list[Post] | None = None
         self._pools: dict[int, deque[tuple[int, int, Post]]] = defaultdict(deque)
-        """For each partition, its posts, oldest first, each after its timestamp and its id's hash."""
+        """For each partition, its posts, oldest first, as (timestamp, hash of the id, post)."""
         self._read_to: dict[int, int] = {}
         self._encoder = ""
         self._producer: Producer | None = None
@@ -60,7 +60,7 @@ class Review:
         return self._recent
 
     def send(self, post: Post, label: Label | None, labeller: str, is_random: bool) -> None:
-        """The label names its post by id, so that the text is copied nowhere."""
+        """Send a label to the label topic. It names its post by id, so that the text is copied nowhere."""
         assert self._topics.labels
         settings = self._job.input_settings
         event = {"id": post.id, settings.label_field or "label": label, "labeller": labeller}

@@ -26,7 +26,7 @@ def follow(
     with closing(clients.admin()) as admin, closing(clients.reader(topic, group)) as reader:
         positions: dict[TopicPartition, int] = {}
         while True:
-            # Silence may be an outage, or hide a new partition, so each quiet spell ends with a look.
+            # Silence may be an outage, or hide a new partition, so each quiet spell ends with this check.
             if (found := admin.topic(topic)) is None:
                 raise PerceptideError(
                     f"The topic {topic!r} does not exist. Check --topic, or start its worker first."

@@ -27,7 +27,7 @@ PARTITION_CHECK_SECONDS = 5
 
 @dataclass
 class Takeover:
-    """Making one finds out from Kafka what was committed. The worker on duty also holds the label topic."""
+    """One assignment. Making it reads the committed offsets, and on duty those of the label topic too."""
 
     job: Job
     topics: Topics
@@ -71,7 +71,7 @@ class Takeover:
                     preparer.recall(batch, 0 if is_alone else cursor.marks.deleted_time)
 
     def standing(self) -> dict[TopicPartition, Committed]:
-        """The offset of the input's partition 0, if this worker holds it."""
+        """The offset at which the input's partition 0 resumes, ready to commit. Empty unless on duty."""
         first = self.topics.input.partition(0)
         return {first: self.offsets[first.topic].to_commit(self._windows[first], 0)} if self.on_duty else {}
 
@@ -90,7 +90,7 @@ class Takeover:
         """The offsets of each partition's window. Reading goes on where they stop."""
         job, input = self.job, self.topics.input
         # Offsets first: the lessons of every transaction that they reflect are then in the log.
-        # An untrained model may come of a lost log, which only other partitions' offsets may show.
+        # An untrained model may mean a lost log, which perhaps only other partitions' offsets show.
         others = [] if self.follower.replica.cursor.changed else input.all_partitions()
         committed = self.consumer.committed(sorted({*partitions, *others}))
         self.follower.catch_up()

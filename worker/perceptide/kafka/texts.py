@@ -67,7 +67,7 @@ class Texts:
         return (at.partition + _LABEL_TOPIC * (at.topic != self._topics[0].name)) << _OFFSET_BITS | offset
 
     def partition(self, source: str) -> TopicPartition | None:
-        """The partition that the lessons log names so, unless its topic is gone or was made anew."""
+        """The partition whose `Topic.key` is `source`, or None if its topic is gone or was re-created."""
         identity, _, number = source.rpartition(":")
         return next(
             (topic.partition(int(number)) for topic in self._topics if topic.identity == identity), None
@@ -87,7 +87,7 @@ class Texts:
         return sum(max(end - self._indexed(at), 0) for at, end in ends.items())
 
     def index_up_to(self, ends: Ends) -> Iterator[NDArray[np.int64]]:
-        """Yields the hashes of the ids in each step. It may be left unfinished, and begun again."""
+        """Index up to `ends`, yielding each batch's id hashes. A later call resumes an unfinished one."""
         settings, progress = replace(self._settings, emoticon_labels=False), self._index.progress
         for topic in self._topics:
             moved = [at for at in topic.all_partitions() if ends.get(at, 0) > self._indexed(at)]
@@ -101,7 +101,7 @@ class Texts:
             progress.update({_name(at): ends[at] for at in moved})
 
     def save_if_due(self, ends: Ends) -> None:
-        """Make the index's progress last, and drop the parts whose texts have expired."""
+        """Commit the index to disk, and drop the segments whose texts have expired."""
         if time.monotonic() - self._saved_at >= SAVE_SECONDS:
             starts = {_name(at): self._start(at) for at in ends}
             self._index.drop(lambda then: all(then.get(name, 0) <= start for name, start in starts.items()))
@@ -119,7 +119,7 @@ class Texts:
         return [list(set(places)) for places in found]
 
     def sightings(self, places: Iterable[int], limit: float = FETCH_BYTES) -> dict[str, list[Sighting]]:
-        """What is at these places, by id. Raises TooMuch."""
+        """The texts and deletes at these places, by id. Raises TooMuch past `limit` bytes."""
         found, size = defaultdict(list), 0
         for batch in self.fetch(places):
             source = next(topic.key(batch.partition) for topic in self._topics if topic.name == batch.topic)
@@ -134,7 +134,7 @@ class Texts:
         return found
 
     def fetch(self, places: Iterable[int]) -> Iterator[Batch]:
-        """Those of the records that the topics still have. Neighbours are read in one go."""
+        """The records at these places that the topics still have. Neighbours are read in one go."""
         by_partition = defaultdict(set)
         for place in places:
             number, offset = divmod(place, 1 << _OFFSET_BITS)

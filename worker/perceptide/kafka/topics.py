@@ -33,7 +33,7 @@ class Topics(NamedTuple):
 
     @property
     def sources(self) -> list[Topic]:
-        """Those that the worker reads events from."""
+        """The topics that the worker reads events from."""
         return [self.input, *filter(None, [self.labels])]
 
 

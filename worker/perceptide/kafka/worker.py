@@ -52,7 +52,7 @@ class Worker:
         with self._folder.lock():
             try:
                 with suppress(Stopped):
-                    self._persist(f"{self._job.group}.{self._folder.identity()}")
+                    self._run_sessions(f"{self._job.group}.{self._folder.identity()}")
             except PerceptideError:
                 # If the log is what was lost, this is the last copy of the latest lessons.
                 if self._member and self._member.has_caught_up and self._member.replica.cursor.changed:
@@ -71,7 +71,8 @@ class Worker:
         member.checkpointer.save_now()
         log.info("saved the model", learned=member.replica.model.learned)
 
-    def _persist(self, member_id: str) -> None:
+    def _run_sessions(self, member_id: str) -> None:
+        """Start a session with new clients after each interruption, with a growing pause between."""
         pause, encode = 0.0, self._output_encoding()
         while True:
             self._tick()
@@ -83,7 +84,7 @@ class Worker:
                     self._count_displacement()
                 log.warning("interrupted; resuming from the last commit", reason=str(error))
             except Denied as error:
-                # Only the first write shows the right to it. A denial of anything else will come again.
+                # Only a write shows whether the counts topic is allowed. Any other denial will recur.
                 if not (self._member and self._member.topics.counts):
                     raise
                 log.warning(NO_COUNTS, reason=str(error))
@@ -129,7 +130,7 @@ class Worker:
                 self._member.leave()
 
     def _serve(self, member: Member, consumer: GroupConsumer) -> None:
-        """Where the registry stays down, wait for it in the group, and then resume from the last commit."""
+        """Serve. If the registry stays down, wait for it in the group, then resume from the last commit."""
         try:
             return member.serve(consumer, self._letter_limit)
         except TryAgainLater as error:
@@ -142,7 +143,7 @@ class Worker:
                 raise Interrupted("the schema registry was down")
 
     def _output_encoding(self) -> Encode | None:
-        """For Avro, this registers the schema, and waits for the registry if it must."""
+        """The predictions' encoder, or None for JSON. Avro registers its schema, waiting out any outage."""
         job = self._job
         if job.output_format == "json":
             return None

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 SEGMENT_ROWS = 500_000
 MOST_PLACES = 32
-"""Of an id that is used more often, only the last places are found."""
+"""The most places that are found for one id: those in the newest segments, and within each the highest."""
 _DROPPED_BITS = 16
 """A shorter hash takes less room. The caller checks each record that it fetches in any case."""
 
@@ -36,7 +36,7 @@ Progress = dict[str, Any]
 
 
 class Index:
-    """It serves one thread at a time. Any method may raise sqlite3.Error."""
+    """Each table is a segment. Use it from one thread at a time. Any method may raise sqlite3.Error."""
 
     def __init__(self, path: str) -> None:
         """An empty path is a temporary file."""
@@ -85,7 +85,7 @@ class Index:
             del self._segments[number]
 
     def close(self) -> None:
-        """What was not saved is lost."""
+        """Close without saving: what was added since the last `save` is lost."""
         self._database.close()
 
     def _begin_segment(self) -> None:

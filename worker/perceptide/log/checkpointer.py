@@ -18,7 +18,7 @@ from perceptide.state.folder import StateFolder
 
 log = structlog.get_logger()
 
-# Either takes a restart some seconds to read and learn again. Each lesson and commit marker is an offset.
+# A restart needs some seconds to replay this much of the log. Each lesson and commit marker is an offset.
 REPLAY_BYTES = 128 * MEGABYTE
 REPLAY_OFFSETS = 264_000
 
@@ -35,7 +35,7 @@ class Saved(NamedTuple):
 
 
 def default_interval(model_bytes: int) -> float:
-    """Seconds between saves that no restart needs, but rollbacks and `inspect` do. Small models are cheap."""
+    """Seconds between routine saves, which serve rollbacks and `inspect`. Smaller models get more."""
     return min(max(SHORTEST_SECONDS, SECONDS_A_MEGABYTE * model_bytes / MEGABYTE), LONGEST_SECONDS)
 
 
@@ -49,7 +49,7 @@ def slow_to_replay(saved: Cursor, now: Cursor) -> bool:
 
 
 class Checkpointer:
-    """Saves a replica. The thread that changes it calls this, so model and cursor are of one instant."""
+    """Saves a replica. Call it from the thread that changes the replica, so that model and cursor match."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Checkpointer:
         self._began, self._began_at = time.monotonic(), replica.cursor
         self._asked = False
         self._purged = 0
-        """The last erasure of which the folder is known to be free."""
+        """The `Marks.erasure` before which the folder is known to hold no checkpoint."""
 
     def ask(self) -> None:
         """Have `latest` brought up to the replica's cursor soon. Safe to call from any thread."""

@@ -59,7 +59,7 @@ def _hash_label(label: Label) -> int:
 
 
 def _mark_outdated(verdicts: BinaryIO, outdated: BinaryIO, tick: Callable[[], None]) -> None:
-    """Write a byte for each of `verdicts`: 1 if it is replaced or a repeat. Memory holds only a share."""
+    """Write a byte for each label: 1 if it is replaced or a repeat. Keys are sorted a share at a time."""
     count = verdicts.tell() // _VERDICT.itemsize
     outdated.truncate(count)
     shares = -(-count // _SORTED_AT_ONCE)

@@ -31,7 +31,7 @@ class Cursor:
     next: int
     last: int = -1
     digest: str = ""
-    """The hash of the record at `last`. It shows up a log that lost its tail and has grown again since."""
+    """The hash of the record at `last`, to detect a log that lost its tail and has grown again since."""
     changed: int = 0
     """The offset after the last record that changed the model or the waiting labels."""
     covered: int = 0
@@ -68,7 +68,7 @@ class Cursor:
         return snapshot.published and (snapshot.edit is None or self.marks.publication <= snapshot.at)
 
     def after(self, offset: int, time: int, record: Record | None) -> Self:
-        """The cursor with what it learns from a record. It is for the caller to move it on."""
+        """The cursor updated with the record at `offset`. The caller advances `next`."""
         marks = self.marks
         match record:
             case Snapshot() if self.takes(record):
@@ -95,7 +95,7 @@ class Cursor:
         return self
 
     def erasures(self) -> Iterator[Deleted]:
-        """`erased` as records. They follow every snapshot, so that no trim loses them."""
+        """`erased` as records. They are written again with each new base, so that no trim loses them."""
         by_time = defaultdict(list)
         for key, time in self.erased.items():
             by_time[time].append(int(key))
@@ -103,7 +103,7 @@ class Cursor:
 
     def _after_periodic(self, time: int, snapshot: Snapshot) -> Self:
         marks = self.marks.raised(**vars(snapshot.marks))
-        # One from before the last publication might cut off a part of that.
+        # A trim at a snapshot from before the last publication might cut off a part of that publication.
         if snapshot.at >= marks.publication:
             marks = marks.raised(bases=[(snapshot.at, time)])
         read_to = furthest(self.read_to, snapshot.read_to)
@@ -121,7 +121,7 @@ class Cursor:
         marks = replace(self.marks, bases=[base for base in self.marks.bases if base[0] <= needed])
         marks = marks.raised(**vars(snapshot.marks)).raised(publication=offset + 1)
         if rewrite := snapshot.rewrite:
-            # All before its first base is out of date at once.
+            # The first base gets the time 0, so that the old history before it is due for trimming at once.
             bases = [(base.first, base.time * (base != rewrite.bases[0])) for base in rewrite.bases]
             marks = replace(marks, bases=bases)
             marks = marks.raised(

@@ -24,7 +24,7 @@ class Selection:
     """The labels that meet all of these conditions. Times are in milliseconds."""
 
     ids: Hashes | None = None
-    """Their hashes, in ascending order."""
+    """The hashes of the events' ids, in ascending order."""
     labeller: str | None = None
     since: int = 0
     until: int = NEVER
@@ -45,8 +45,10 @@ class Selection:
 
 @dataclass
 class Outcome:
+    """What `forget` found and did."""
+
     forgotten: int = 0
-    """Labels in the group's history or waiting, including those that were replaced."""
+    """How many labels were left out, counting waiting labels and those that a later label replaced."""
     ids: set[int] = field(default_factory=set)
     """The hashes of the chosen labels' ids."""
     older: int = 0
@@ -64,7 +66,10 @@ class Outcome:
 def forget(
     clients: Clients, lessons: LessonsLog, selection: Selection | None, *, erase: bool, dry_run: bool = False
 ) -> Outcome:
-    """With no selection, obey the delete notices in the log. May raise Interrupted, and can be run again."""
+    """Rewrite the history without the selected labels or, given None, those of the posts in delete notices.
+
+    May raise Interrupted, and can then be run again.
+    """
     outcome = rewrite(clients, lessons, partial(_forget, lessons, selection, erase, dry_run))
     if outcome.needs_tidying:
         rewrite(clients, lessons, Rewriter.keep_all)
@@ -106,7 +111,7 @@ def _forget(
 
 
 def _count_older(replay: Replay, selection: Selection, outcome: Outcome) -> None:
-    """The replay must not have begun, so that its model is the base."""
+    """Set `outcome.older` and `may_be_older`. The replay must not have begun, so its model is the base."""
     base = replay.model
     outcome.older = sum(int(selection(rows).sum()) for rows in replay.read(replay.history.earlier))
     outcome.may_be_older = base.learned > 0

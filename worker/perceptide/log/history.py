@@ -74,6 +74,7 @@ class History:
         return Model(msgspec.convert(self.base.settings, ModelSettings))
 
     def ended(self, offset: int, time: int = NEVER) -> Self:
+        """The history without the labels from `offset` on, or those learned after `time`."""
         cut = (one._replace(end=min(one.end, offset), until=min(one.until, time)) for one in self.stretches)
         return replace(self, stretches=tuple(cut))
 
@@ -98,7 +99,7 @@ class Timeline:
         self.chunk_keys: dict[str, int] = {}
         """The offset of the last chunk under each key."""
         self._snapshots: list[tuple[int, Entry, Snapshot | Header]] = []
-        """The header and the snapshots that count, each after the offset at which it takes effect."""
+        """The header and the snapshots that count, as (offset at which it takes effect, entry, record)."""
         self.advance()
 
     @property
@@ -111,7 +112,7 @@ class Timeline:
 
     @property
     def snapshot_times(self) -> list[int]:
-        """The times of the models that let the log be trimmed bit by bit."""
+        """The times of the bases at which the log can be trimmed, oldest first."""
         return sorted(time for _, time in self.survey.cursor.marks.bases)
 
     def advance(self) -> None:
@@ -146,7 +147,7 @@ class Timeline:
         return [Stretch(self.start, self.end, key) for key in (None, *self.copies_keys)]
 
     def history(self) -> History:
-        """That of the group's current model. Raises BrokenLog if the log holds no model to start from."""
+        """The history of the group's current model. Raises BrokenLog if the log holds no base for it."""
         if phases := self._phases():
             return phases[-1][1].ended(self.end)
         raise BrokenLog(
@@ -164,7 +165,7 @@ class Timeline:
         return min((since for since, _ in self._phases()), default=0)
 
     def _phases(self) -> list[tuple[int, History]]:
-        """Each history that the group has had, after the time at which it began."""
+        """Each history that the group has had, oldest first, as (time at which it began, history)."""
         phases: list[tuple[int, History]] = []
         for _, entry, record in sorted(self._snapshots, key=lambda found: found[0]):
             if isinstance(record, Header):

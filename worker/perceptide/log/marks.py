@@ -27,7 +27,7 @@ class Marks:
     publication: int = 0
     """The offset after the last publication that counted."""
     erasure: int = 0
-    """The same, for one that erased texts. Checkpoints from before it must go."""
+    """The offset after the last publication that erased texts. Checkpoints from before it must go."""
     rewrite: tuple[int, str] = (0, "")
     """The `at` and `chunk_key` of the last rewrite."""
     start: int = 0

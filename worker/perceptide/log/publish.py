@@ -41,9 +41,9 @@ class Request:
 
 
 def publish(clients: Clients, request: Request, announce: Callable[[Model | None, Model], None]) -> Model:
-    """Every worker of the group, running or yet to start, takes the model up at the same place in the log.
+    """Write the requested model to the log, and return it. Every worker takes it up at the same offset.
 
-    `announce` is told of the group's current model, if any, and of the new one, before that is checked.
+    `announce` gets the group's current model, if any, and the new one, before the check for lost labels.
     """
     group, folder = request.group, request.folder
     newest = folder.checkpoints()[:1] if folder else []
@@ -120,7 +120,7 @@ def _prepare(
     saved: Replica | None,
     announce: Callable[[Model | None, Model], None],
 ) -> tuple[Replica, dict[str, Any]]:
-    """What to publish, and the fields that say how it came about. Refuses to lose what nobody gave up."""
+    """What to publish, and its `Snapshot`'s further fields. Raises if labels would be lost unasked."""
     changes = request.changes
     current, is_from_folder = _current(lessons, request, saved)
     # Changes to a worker's own latest model are no rollback, so they must not cost the labels since.
@@ -137,9 +137,8 @@ def _prepare(
     else:
         assert request.folder
         base = _load(request.folder, request.at) if request.at else saved
-    if (
-        base.cursor.topic != lessons.topic.name
-    ):  # Another group's progress and labels say nothing of this one's.
+    # Another group's input offsets and ledger do not apply to this group's events.
+    if base.cursor.topic != lessons.topic.name:
         base = Replica(base.model)
         base.model.clear_ledger()
     earlier = [base.model, *([current.model] if current else [])]

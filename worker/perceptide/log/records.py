@@ -25,7 +25,7 @@ PUBLISHED_CHUNK = "publish:"
 _LIST_BYTES = 100_000
 
 Offsets = dict[str, int]
-"""Input offsets by topic and partition, as `Topic.key` names them. One is replaced, and never changed."""
+"""Input offsets by topic and partition, as `Topic.key` names them. Never change one that is shared."""
 
 Stored = TypeVar("Stored")
 
@@ -55,7 +55,7 @@ class Options:
     run: str
     """Random, and new each time that a worker starts."""
     worker: str
-    """Its host and state folder, for a person."""
+    """The worker's host and state folder, to name it in log messages."""
     options: dict[str, Any]
 
 
@@ -84,7 +84,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Resolved:
-    """Says which labels wait no more: the same transaction has their lessons or dead letters."""
+    """Labels that have stopped waiting. The same transaction has their lessons or dead letters."""
 
     KEY: ClassVar = b"resolved"
     labels: list[tuple[str, int]]
@@ -101,9 +101,10 @@ class Deleted:
 
     KEY: ClassVar = b"deleted"
     ids: list[int]
-    """Their hashes."""
+    """The hashes of the texts' ids."""
     kind: Literal["withdrawn", "notice", "erased"]
-    """After a platform's notice, workers erase the post too. What `forget` has erased is remembered."""
+    """A plain delete is "withdrawn". A platform's "notice" also makes workers erase the post from the log.
+    Ids that `forget --erase` has "erased" are kept in `Cursor.erased`."""
     time: int
     source: str = ""
     """The partition that had the deletes, if any did."""
@@ -126,7 +127,7 @@ class Base(NamedTuple):
     """Its chunks lie between these offsets."""
     time: int
     has_older_labels: bool
-    """Whether it has learned labels that once were in the log."""
+    """Whether the model has learned labels from the log, which a replay that starts here cannot undo."""
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,7 @@ def from_json(kind: type[Stored], stored: object) -> Stored | None:
 
 
 def refuse_newer(value: bytes | None, newest: int = FORMAT) -> object:
-    """A record's JSON, or None. Stops at a newer format, as the workers that can read it will obey it."""
+    """A record's JSON, or None. A newer format raises, as skipping it would diverge from newer workers."""
     try:
         stored = orjson.loads(value or b"")
     except orjson.JSONDecodeError:

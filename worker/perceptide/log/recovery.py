@@ -142,7 +142,7 @@ def _first_cursor(lessons: LessonsLog, base: Start) -> Cursor:
 
 
 def _from_publication(lessons: LessonsLog, base: Start, offset: int, publication: Snapshot) -> Replica:
-    """Of the lessons before a publication, only the input offsets count."""
+    """The replica just after a publication. The lessons before it are read only for their input offsets."""
     survey = Survey(lessons, _first_cursor(lessons, base), dict(taught_by(base[1])) if base else {})
     for _ in survey.advance(offset + 1):
         pass

@@ -42,19 +42,19 @@ def _group(stretch: Stretch, parts: list[Rows], encoder: str) -> Iterator[tuple[
 
 
 class Replay:
-    """Making one loads the history's base, and applies all edits to it."""
+    """Reads and relearns a history's labels. `model` starts as the base, with all the edits applied."""
 
     def __init__(self, lessons: LessonsLog, history: History) -> None:
         self._lessons, self.history = lessons, history
         self.model = history.load_base(lessons)
-        self._eras = [Labels(self.model.settings)]
+        self._rules = [Labels(self.model.settings)]
         """The rules for labels before each of the edits, and after the last."""
         for edit in history.edits:
             self.model = edit.applied_to(self.model)
-            self._eras.append(Labels(self.model.settings))
+            self._rules.append(Labels(self.model.settings))
 
     def read(self, stretches: Iterable[Stretch]) -> Iterator[Rows]:
-        """The labels under their present names. One that was dropped since takes the event's label back."""
+        """The stretches' labels under their present names. A label that was dropped since becomes None."""
         for stretch, rows in read_stretches(self._lessons, stretches, self.model.settings.encoder_checksum):
             names = {label: self._present(label, stretch.edits) for label in set(rows.labels)}
             if any(label != name for label, name in names.items()):
@@ -77,9 +77,10 @@ class Replay:
     def learn(self, rows: Rows) -> None:
         self.model.learn(rows.examples(self.model.dimensions))
 
-    def _present(self, label: Label | None, era: int) -> Label | None:
+    def _present(self, label: Label | None, edits: int) -> Label | None:
+        """The present name of a label that was learned after the first `edits` edits."""
         names: Iterable[str] = names_in(label)
-        for rules, edit in zip(self._eras[era:], [*self.history.edits[era:], None], strict=True):
+        for rules, edit in zip(self._rules[edits:], [*self.history.edits[edits:], None], strict=True):
             names = [name for name in map(rules.current, names) if rules.allows(name)]
             names = filter(None, map(edit.new_name, names)) if edit else names
         return tuple(names) if isinstance(label, tuple) else next(iter(names), None)

@@ -78,7 +78,7 @@ def encode_history(clients: Clients, lessons: LessonsLog, edit: Edit, at: int) -
 
 
 class Rewriter:
-    """One attempt. Making it reads the log. Then `sift`, and then `publish` or give up."""
+    """One attempt at a rewrite. Making one reads the log. Exhaust `sift`, and then `publish` or give up."""
 
     def __init__(
         self, lessons: LessonsLog, writer: Writer, current: CurrentLabels, edit: Edit | None
@@ -103,9 +103,10 @@ class Rewriter:
             yield rows.only(is_dropped(rows))
 
     def publish(self, is_dropped_if_new: Choice, *, erases: bool = False, clears: bool = False) -> bool:
-        """Returns whether it could trim the old history away. Otherwise that is left to the workers.
+        """Write and publish the new history. False if trimming the old one was denied, and left to workers.
 
-        A rewrite that `clears` has obeyed the delete notices that were in the log. Raises Overtaken.
+        `is_dropped_if_new` sifts the labels that came since the log was read. With `erases`, workers delete
+        their older checkpoints. `clears` marks the delete notices that were read as obeyed. Raises Overtaken.
         """
         timeline, replay, began = self.timeline, self.replay, now()
         surveyed, publication = timeline.end, timeline.survey.cursor.marks.publication

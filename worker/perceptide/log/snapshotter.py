@@ -46,7 +46,7 @@ class Upkeep(NamedTuple):
 
 
 class Snapshotter:
-    """Only the one worker of a group that is `on_duty` writes and trims. Two would only waste effort."""
+    """Writes snapshots, obeys delete notices and trims the log while `on_duty`. Two only waste effort."""
 
     def __init__(
         self,
@@ -183,7 +183,7 @@ class Snapshotter:
             log.info("wrote a snapshot", offset=snapshot.at)
 
     def _postpone(self, reason: str) -> None:
-        """Each failure may leave most of a model in the log until the next success, so the pauses double."""
+        """Log a failed snapshot, and double the pause: each attempt may leave most of a model in the log."""
         self._retry_pause = min(max(FIRST_RETRY_SECONDS, 2 * self._retry_pause), self._every)
         self._retry_at = time.monotonic() + self._retry_pause
         log.error(
@@ -215,7 +215,7 @@ class Snapshotter:
         return True
 
     def _trim(self, admin: Admin, start: int) -> None:
-        """Trim only where a model stands, or the log's oldest labels would have nothing to be replayed on."""
+        """Trim the log up to its newest expired base. Trimming elsewhere would leave a replay no start."""
         cursor, expired = self._replica.cursor, (time.time() - self._upkeep.keep_lessons) * 1000
         needed = cursor.marks.resolved if cursor.marks.has_waiting else cursor.next
         due = [at for at, when in cursor.marks.bases if when <= max(expired, 0) and start < at <= needed]

@@ -15,7 +15,8 @@ from perceptide.log.topic import LessonsLog
 from perceptide.text.identity import hash_ids
 
 DUE, NO_TEXT = -1, -2
-"""A label's state. Any other is the place of its text, which the group has yet to answer."""
+"""States of a waiting label: to be looked up, or looked up in vain. Any other state is the `Texts.place` of
+a text that was found, but has not had its prediction yet."""
 
 # Each statement takes and gives one JSON value, since a thread must wait for the GIL again after every row.
 _SCHEMA = """
@@ -35,7 +36,7 @@ _PAGE = 2000
 
 
 class WaitingList:
-    """Labels are in the order in which they came. It serves one thread."""
+    """The waiting labels, in the order in which they came. Not thread-safe."""
 
     def __init__(self, lessons: LessonsLog, marks: Marks, end: int) -> None:
         """The labels that wait at the offset `end`. `marks` are those of that place, or of an earlier one."""
@@ -67,7 +68,7 @@ class WaitingList:
         self.count -= self._run(f"DELETE FROM labels WHERE name {_AMONG}", _names(labels)).rowcount
 
     def oldest(self) -> tuple[int, int | None]:
-        """The offset before which no label waits, and since when the first has, if there is one."""
+        """The log offset before which no label waits, and when the oldest began to wait, if there is one."""
         found = self._run("SELECT logged_at, since FROM labels ORDER BY turn LIMIT 1").fetchone()
         return found or (self.read_to, None)
 
@@ -80,11 +81,11 @@ class WaitingList:
         return bool(self._run(f"SELECT 1 FROM labels WHERE state = {DUE} LIMIT 1").fetchone())
 
     def due(self) -> list[WaitingLabel]:
-        """The first of the labels that are worth looking up."""
+        """The oldest page of the labels that are due to be looked up."""
         return self._select(f"state = {DUE}")
 
     def overdue(self, since: int) -> list[WaitingLabel]:
-        """The first of the labels that have no text, and began to wait by this time."""
+        """The oldest page of the labels that have no text, and began to wait by this time."""
         oldest = self.oldest()[1]
         return self._select(f"state = {NO_TEXT} AND since <= ?", since) if oldest and oldest <= since else []
 

@@ -37,7 +37,7 @@ class Posts(Protocol):
     def model(self) -> Model: ...
 
     def recent(self) -> Sequence[Post] | None:
-        """The latest posts, newest first. It is the same object until they change, and None at the start."""
+        """The latest posts, newest first, or None until they are read. The same object until they change."""
 
     def send(self, post: Post, label: Label | None, labeller: str, is_random: bool) -> None:
         """Return once Kafka has the label. None takes the post's label back."""
@@ -59,7 +59,7 @@ class _Shown:
 
 
 class Desk:
-    """Any thread may call it. A post is offered once, so people at one desk never get the same."""
+    """The state behind `--review`. Thread-safe. A post is offered once, so no two people get the same."""
 
     def __init__(self, posts: Posts) -> None:
         self._posts, self._picker, self._lock = posts, Picker(), threading.Lock()
@@ -85,8 +85,8 @@ class Desk:
                 "multi_label": model.settings.multi_label,
                 "latest": [self._show(place, "latest") for place in range(min(LATEST_SHOWN, len(recent)))],
                 "given": len(given),
-                "random": _record([one for one in given if one.how == "random"]),
-                "others": _record([one for one in given if one.how != "random"]),
+                "random": _hit_rates([one for one in given if one.how == "random"]),
+                "others": _hit_rates([one for one in given if one.how != "random"]),
                 "answered": len(answered),
                 "changed": sum(recent[place].first_answer != self._answers[place] for place in answered),
             }
@@ -168,7 +168,7 @@ class Desk:
         }
 
 
-def _record(labelled: list[_Shown]) -> dict[str, Any]:
+def _hit_rates(labelled: list[_Shown]) -> dict[str, Any]:
     """How often the answer that was shown proved right: on all these posts, and on each half."""
     hits = [fold_label(one.answer or "") in map(fold_label, names_in(one.given)) for one in labelled]
     earlier, later = hits[: len(hits) // 2], hits[len(hits) // 2 :]

@@ -15,9 +15,9 @@ from perceptide.model.blend import LABEL_THRESHOLD
 POOL = 2000
 """How many recent posts there are to choose from."""
 RANDOM_EVERY = 5
-"""One pick in this many is by chance, since only those can tell the accuracy."""
+"""One pick in this many is random, since only random picks give an unbiased accuracy."""
 SAME_SHARE = 0.7
-"""Posts are near-duplicates if this much of their words is in both."""
+"""Posts are near-duplicates if the Jaccard similarity of their words is at least this."""
 _REMEMBERED = 1000
 _COMPARED_CHARACTERS = 1000
 _NOISE = re.compile(r"https?://\S+|^rt\b|@\w+|\d+")
@@ -30,7 +30,7 @@ class Pick(NamedTuple):
 
 
 class Picker:
-    """It never picks a post that is much like one that it has picked before."""
+    """Uncertainty sampling that skips near-duplicates of its last `_REMEMBERED` picks."""
 
     def __init__(self, seed: int | None = None) -> None:
         self._chance, self._turn = random.Random(seed), 0
@@ -54,7 +54,7 @@ class Picker:
 
 
 def margins(probabilities: NDArray[np.float32], multi_label: bool) -> NDArray[np.float32]:
-    """For each row, how far it is from another answer. Without two labels all are alike."""
+    """For each row, how far its probabilities are from giving another answer. 0 with under two labels."""
     if probabilities.shape[1] < 2:
         return np.zeros(len(probabilities), np.float32)
     if multi_label:
@@ -65,7 +65,7 @@ def margins(probabilities: NDArray[np.float32], multi_label: bool) -> NDArray[np
 
 @lru_cache(POOL)
 def _words(text: str) -> frozenset[str]:
-    """Its words, or pairs of characters in a script without spaces. Links, mentions and numbers are not."""
+    """A text's words, or pairs of characters in a script without spaces, less links, mentions and numbers."""
     found = _WORD.finditer(_NOISE.sub(" ", text.casefold()))
     return frozenset(word[0] or word[1] for word in found) or frozenset([text])
 

@@ -21,7 +21,7 @@ class Scorecard:
         self._top = Scorer()
         """Each top guess against the truth. Of several true labels, that is the guess, or else the first."""
         self._by_label = Scorer() if multi_label else self._top
-        """With sets of labels, a label that is due or given is paired with itself if both, else with None."""
+        """Multi-label: a label that is both true and guessed is paired with itself, any other with None."""
         self._loss = 0.0
         self._has_probabilities = True
         self._by_bin = np.zeros((3, BINS))

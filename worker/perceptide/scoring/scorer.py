@@ -48,7 +48,7 @@ class Scorer(metrics.ConfusionMatrix):
         return metrics.Accuracy(self).get()
 
     def micro_f1(self, labels: Sequence[str]) -> float:
-        """F1 over all labels given and due. River's `MicroF1` assumes one truth and one guess an event."""
+        """F1 over all guessed and true labels. River's `MicroF1` assumes one truth and one guess an event."""
         given_and_due = sum(self.sum_col[label] + self.sum_row[label] for label in labels)
         return 2 * sum(map(self.true_positives, labels)) / given_and_due if given_and_due else 0.0
 
@@ -95,7 +95,7 @@ class Curve:
             self._step *= 2
 
     def accuracy(self, start: int, end: int) -> float:
-        """The accuracy from event `start` up to `end`. A place inside the stream moves back to a step."""
+        """The accuracy from event `start` up to `end`. Both round down to a step, except the stream's end."""
         start -= start % self._step
         right = self._right
         if end < self.events:

@@ -95,7 +95,7 @@ def peek_extra(path: Path) -> dict[str, Any]:
 
 
 def verify(file: BufferedIOBase) -> int:
-    """Check a checkpoint's checksum, and return where it begins. Raises ValueError if it is wrong."""
+    """Check a checkpoint's checksum, and return the checksum's offset. Raises ValueError if it is wrong."""
     end = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
     file.seek(0)
     if end < PREFIX.size or file.read(len(MAGIC)) != MAGIC:

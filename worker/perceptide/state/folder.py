@@ -123,7 +123,7 @@ class StateFolder:
         return path
 
     def remove(self, is_unwanted: Callable[[dict[str, Any]], bool]) -> None:
-        """Delete the checkpoints whose `extra` is unwanted. For a damaged one that is empty."""
+        """Delete the checkpoints whose `extra` is unwanted. A damaged header gives an empty `extra`."""
         with self._explaining_os_errors():
             for kept in self.checkpoints():
                 if is_unwanted(checkpoint.peek_extra(kept.path)):
@@ -187,8 +187,8 @@ def _number(saved: Checkpoint) -> int:
 def worth_keeping(checkpoints: Sequence[Checkpoint], now: datetime, budget: int) -> set[Checkpoint]:
     """Which of `checkpoints`, given newest first, to keep within `budget` bytes.
 
-    These claim it in order: the last few, then the one that was the newest at each midnight (UTC) of the past
-    week, then that at each hour of the past day.
+    In order of priority: the last few, then the newest as of each midnight (UTC) of the past week, then the
+    newest as of each hour of the past day.
     """
     hour = now.replace(minute=0, second=0, microsecond=0)
     moments = [hour.replace(hour=0) - timedelta(days=days) for days in range(8)]

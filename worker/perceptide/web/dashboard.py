@@ -11,7 +11,7 @@ from perceptide.scoring.scorer import MODELS
 from perceptide.web.monitor import Monitor
 
 LABELS_CHARTED = 7
-VALUES_CHARTED = MOST_VALUES + 2  # With all others, and with none.
+VALUES_CHARTED = MOST_VALUES + 2  # One line more for "(other)", and one for events with no value.
 CONFUSIONS_SENT = 49
 FEATURES_A_LABEL = 8
 SCAN_PAUSE_SECONDS = 2
@@ -28,7 +28,7 @@ class Dashboard:
         self._features: list[dict[str, Any]] = []
 
     def state(self, span: str, label: str | None = None) -> dict[str, Any]:
-        """All that changes by the second. `label` is the one whose share each value's line shows."""
+        """The figures that the page polls for. The `--split-by` chart shows the share of `label`."""
         monitor, now = self._monitor, self._monitor.now()
         monitor.looked_at.set()
         with monitor.current():

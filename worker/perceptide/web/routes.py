@@ -29,7 +29,7 @@ from perceptide.web.monitor import STUCK_SECONDS, Monitor
 STATIC = Path(__file__).with_name("static")
 PUBLIC_PATHS = ("/metrics", "/healthz", "/readyz")
 PREDICT_RATE = RateLimitItemPerSecond(200)
-"""The limit for all callers together, since each call takes its time from the stream."""
+"""The limit for all callers together, since each call slows the stream."""
 BYTES_A_CALL = 2048
 REVIEW_RATE = RateLimitItemPerSecond(100)
 _TRUTH_VALUES = dict.fromkeys(["true", "1", "yes", "on", ""], True) | dict.fromkeys(

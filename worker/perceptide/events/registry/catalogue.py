@@ -19,13 +19,13 @@ Reader = Callable[[bytes], Any]
 
 MOST_READERS = 1000
 MISSES, MISS_SECONDS = 100, 10
-"""So many lookups may be in vain within this time, and each is remembered for as long."""
+"""At most this many unknown ids are looked up within this time, and each is remembered for as long."""
 LIKELY_IDS = 1 << 20
-"""Registries count up, whereas stray bytes mostly spell higher ids. So those have `MISSES` of their own."""
+"""Real ids are mostly below this, and stray bytes mostly above, so each side has `MISSES` of its own."""
 
 
 class Catalogue:
-    """Safe to call from any thread. One that needs no lookup never waits for another's."""
+    """Readers by schema id. Thread-safe, and a call that needs no lookup never waits for one that does."""
 
     def __init__(self, client: Client, clock: Callable[[], float] = time.monotonic) -> None:
         self.client = client
@@ -34,7 +34,7 @@ class Catalogue:
         self._lock = threading.Lock()
 
     def readers(self, ids: Iterable[int]) -> dict[int, Reader]:
-        """A reader for each id. That of an unknown or unusable schema refuses every record.
+        """A reader for each id. The reader for an unknown or unusable schema refuses every record.
 
         Raises TryAgainLater in an outage, and PerceptideError if the registry turns this process away.
         """

@@ -36,7 +36,7 @@ class Definition(NamedTuple):
     kind: str
     text: str
     references: dict[str, str]
-    """By name, each after those that it refers to itself."""
+    """The referenced schemas by name, in dependency order."""
 
 
 class Client:
@@ -86,7 +86,7 @@ class Client:
             raise self._stop(f"has no place for the subject {subject!r}. Check --registry") from None
 
     def _ask(self, request: Callable[[], T]) -> T:
-        """No message quotes the library's or the server's words, since those might repeat a secret."""
+        """Make a request. No error quotes the library's or the server's words, which might hold a secret."""
         try:
             with self._lock:
                 self._client.clear_caches()  # They are unbounded, and mix up the formats of one schema.
@@ -136,7 +136,7 @@ class Client:
 
 
 def _configuration(settings: RegistrySettings) -> dict[str, Any]:
-    """The library retries nothing, since nothing could interrupt its sleep."""
+    """The library's settings. Its retries are off, since nothing could interrupt its sleep between them."""
     configuration: dict[str, Any] = {"url": settings.url, "timeout": TIMEOUT_SECONDS, "max.retries": 0}
     files = {"ca": settings.ca, "certificate": settings.cert, "key": settings.key}
     configuration |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}

@@ -24,7 +24,7 @@ _FIRST_MESSAGE = b"\0"
 
 
 def protobuf_reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
-    """A record begins with the indexes that lead to its message type, through the file's nested types."""
+    """A reader for one schema. A record begins with the indexes of its message type in the file."""
     pool, file = DescriptorPool(), _parse(text)
     file.name = "perceptide/record.proto"
     _add(pool, file, references, set())
