@@ -1,4 +1,4 @@
-# One group of workers. Set the image and the ConfigMap, and create the Secret: see docs/deploying.md.
+# One group of workers. Set the image and the ConfigMap, and create the Secret: see docs/operating.md#kubernetes.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -83,7 +83,7 @@ def test_the_probes_are_answered_without_the_token(url):
 
 def test_the_manual_creates_every_secret_that_the_pod_needs():
     keys = {one["valueFrom"]["secretKeyRef"]["key"] for one in CONTAINER["env"] if "valueFrom" in one}
-    assert keys == set(re.findall(r"--from-\w+[= ]([\w-]+)=", (ROOT / "docs/deploying.md").read_text()))
+    assert keys == set(re.findall(r"--from-\w+[= ]([\w-]+)=", (ROOT / "docs/operating.md").read_text()))
 
 
 def test_every_metric_and_label_in_a_query_is_served(url):
