@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -112,8 +113,19 @@ def test_every_other_block_names_its_language_and_data_parses(page):
             text = text[json.JSONDecoder().raw_decode(text)[1] :]
 
 
-@every_page
-def test_links_lead_to_files_that_exist(page):
+def anchors(page):
+    """Those of the page's headings, as GitHub makes them."""
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = [title.content for token, title in pairwise(tokens) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings_that_exist(page):
     inline = [child for token in MarkdownIt().parse(page.read_text()) for child in token.children or ()]
     for target in filter(None, (token.attrGet("href") or token.attrGet("src") for token in inline)):
-        assert "://" in target or (page.parent / target.partition("#")[0]).exists(), target
+        if "://" not in target:
+            name, _, anchor = target.partition("#")
+            path = page.parent / name if name else page
+            assert path.exists(), target
+            assert not anchor or anchor in anchors(path), target
