@@ -24,7 +24,10 @@ SCENARIOS = {
     for scenario in (
         streaming.kafka,
         streaming.latency,
+        streaming.feeds,
         files.pipe,
+        files.payloads,
+        files.shapes,
         calls.library,
         files.scaling,
         operating.recovery,
@@ -35,7 +38,6 @@ SCENARIOS = {
         operating.dashboard,
         operating.workers,
         sharing.sharing,
-        files.shapes,
         labelling.lookup,
         labelling.forgetting,
         encoding.encoder,
@@ -43,10 +45,13 @@ SCENARIOS = {
     )
 }
 DATA_SETS = {
-    "tweets": "semeval",
-    "reviews": "review-polarity",
-    "many-labels": "banking77",
-    "unspaced": "waimai",
+    "tweets": "streams/sentiment140.jsonl.gz",
+    "reviews": "streams/review-polarity.jsonl.gz",
+    "many-labels": "streams/banking77.jsonl.gz",
+    "unspaced": "streams/waimai.jsonl.gz",
+    "twitter": "formats/twitter-v1.1.jsonl",
+    "mastodon": "formats/mastodon-statuses.jsonl",
+    "bluesky": "formats/bluesky-jetstream.jsonl",
 }
 FILE = click.Path(exists=True, path_type=Path, resolve_path=True)
 
@@ -59,6 +64,9 @@ FILE = click.Path(exists=True, path_type=Path, resolve_path=True)
 @click.option("--reviews", type=FILE, help="A labelled file of long texts.")
 @click.option("--many-labels", type=FILE, help="A file with dozens of labels.")
 @click.option("--unspaced", type=FILE, help="A labelled file in a script without spaces.")
+@click.option("--twitter", type=FILE, help="JSON Lines of posts from Twitter's API v1.1.")
+@click.option("--mastodon", type=FILE, help="JSON Lines of Mastodon's statuses.")
+@click.option("--bluesky", type=FILE, help="JSON Lines from Bluesky's Jetstream.")
 @click.option("--docs", type=click.Path(path_type=Path), default=ROOT / "docs", help="Where the results go.")
 @click.option("--page-only", is_flag=True, help="Measure nothing; write the page from the saved results.")
 def main(
@@ -79,11 +87,8 @@ def main(
 
 
 def _sources(given: dict[str, Path | None]) -> dict[str, Path]:
-    streams = Path(os.environ.get("PERCEPTIDE_DATA", ROOT.parent / "shared" / "data")) / "streams"
-    chosen = {
-        kind: given[kind.replace("-", "_")] or streams / f"{name}.jsonl.gz"
-        for kind, name in DATA_SETS.items()
-    }
+    data = Path(os.environ.get("PERCEPTIDE_DATA", ROOT.parent / "shared" / "data"))
+    chosen = {kind: given[kind.replace("-", "_")] or data / name for kind, name in DATA_SETS.items()}
     if not chosen["tweets"].exists():
         raise click.UsageError('Give a labelled file, as in: make bench ARGS="--tweets posts.csv"')
     for kind in [kind for kind, path in chosen.items() if not path.exists()]:

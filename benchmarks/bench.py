@@ -13,6 +13,7 @@ from benchmarks.processes import PERCEPTIDE, timed
 from perceptide.broker.server import Broker
 from perceptide.settings import MEGABYTE, ModelSettings
 
+BACKLOG = 2_000_000
 FILLS_THE_TABLE = 1_000_000
 """Events of new words that bring several times the features that the default --memory holds."""
 
@@ -52,6 +53,12 @@ class Bench:
         prompt_deletion = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
         broker = self.cleanup.enter_context(Broker(self.folder / "broker", properties=prompt_deletion))
         return self.cleanup.enter_context(closing(Cluster(broker.address, self.folder)))
+
+    @cached_property
+    def trained_state(self) -> Path:
+        """A state folder whose model has learned 50,000 tweets. Scenarios must not teach it more."""
+        timed(*PERCEPTIDE, "pipe", self.stream("tweets", 50_000).jsonl(), "--state", self.folder / "trained")
+        return self.folder / "trained"
 
     @cached_property
     def full_state(self) -> Path:

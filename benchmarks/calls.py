@@ -30,7 +30,7 @@ def library(bench: Bench, sheet: Sheet) -> None:
         sheet.add("Classifier, _many", in_fresh_process(_many, ours.jsonl()))
         seconds = timed(*PERCEPTIDE, "pipe", piped.jsonl()) - timed(*PERCEPTIDE, "pipe", few)
         sheet.add("pipe", piped.events / seconds)
-    sheet.ratio("Classifier over River", "Classifier, one call an event", "River", least=20)
+    sheet.ratio("Classifier over River", "Classifier, one call an event", "River", least=25)
     sheet.ratio("pipe over River", "pipe", "River", least=30)
 
 

@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks import peers
-from benchmarks.inputs import CACHE, Stream
+from benchmarks.inputs import CACHE
 from benchmarks.processes import PERCEPTIDE, Process
 from perceptide.errors import PerceptideError
 
@@ -29,7 +29,7 @@ class Cluster:
         self._server: dict[str, Any] = {"bootstrap.servers": address, "log_level": 2}
         self.admin = AdminClient(self._server)
         self._observer = self.consumer()
-        self._backlogs: dict[Stream, str] = {}
+        self._backlogs: dict[Path, str] = {}
 
     def close(self) -> None:
         self._observer.close()
@@ -64,12 +64,12 @@ class Cluster:
             deletion.result()
         shutil.rmtree(self._folder / name, ignore_errors=True)
 
-    def backlog(self, stream: Stream) -> str:
-        """A topic of one partition that holds the stream. It is filled once, for all to read."""
-        if stream not in self._backlogs:
-            self._backlogs[stream] = self.new_topic()
-            fill(self.producer(), self._backlogs[stream], stream)
-        return self._backlogs[stream]
+    def backlog(self, path: Path) -> str:
+        """A topic of one partition that holds the file's lines. It is filled once, for all to read."""
+        if path not in self._backlogs:
+            self._backlogs[path] = self.new_topic()
+            fill(self.producer(), self._backlogs[path], path)
+        return self._backlogs[path]
 
     def committed(self, topic: str) -> int:
         """How far a read-committed reader could get. Each transaction's marker counts as one record."""
@@ -103,8 +103,8 @@ class Cluster:
         return (seen[-1][1] - seen[0][1]) / (seen[-1][0] - seen[0][0])
 
 
-def fill(producer: Producer, topic: str, stream: Stream, partitions: int = 1) -> None:
-    with stream.jsonl().open("rb") as lines:
+def fill(producer: Producer, topic: str, path: Path, partitions: int = 1) -> None:
+    with path.open("rb") as lines:
         for number, line in enumerate(lines):
             producer.produce(topic, line[:-1], b"%d" % number, partition=number % partitions)
             if number % 50_000 == 0:

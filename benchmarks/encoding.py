@@ -24,7 +24,7 @@ def encoder(bench: Bench, sheet: Sheet) -> None:
     is timed from its first commit, `pipe` less its time for 100 tweets, and `Classifier` with 1,000 a call.
     The bare loops tokenise and run the model on all cores, and do nothing with its output."""
     cluster, stream = bench.cluster, bench.stream("tweets", TWEETS)
-    input, option, few = cluster.backlog(stream), f"--encoder={EXAMPLE}", Stream(stream.source, 100)
+    input, option, few = cluster.backlog(stream.jsonl()), f"--encoder={EXAMPLE}", Stream(stream.source, 100)
     for _ in range(bench.rounds):
         rates = in_fresh_process(_rates_in_process, stream)
         for client in CLIENTS:

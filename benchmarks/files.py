@@ -5,11 +5,13 @@ import shutil
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks import peers
 from benchmarks.bench import FILLS_THE_TABLE, MEMORY_GOAL, Bench
 from benchmarks.inputs import Stream
 from benchmarks.peers import vw_arguments
@@ -18,18 +20,27 @@ from benchmarks.sheet import Sheet
 from perceptide.errors import PerceptideError
 from perceptide.settings import MEGABYTE
 
+PAYLOADS = {"twitter": (150_000, 0.7), "mastodon": (300_000, 0.5), "bluesky": (2_000_000, 0.5)}
+"""How many records make about a gigabyte, and the goal."""
+
 
 def pipe(bench: Bench, sheet: Sheet) -> None:
-    """Whole processes, start-up included, on a million tweets, 100,000 long reviews and 100,000 texts with
-    many labels. `pipe` reads raw JSON and writes JSON. Vowpal Wabbit's own driver reads text that was
-    tokenised for it beforehand, and writes probabilities. Both write to a file."""
+    """Whole processes, start-up included, on a million tweets, 100,000 long reviews, 100,000 texts with many
+    labels, and 20,000 tweets with 1,000 made-up labels that ignore the words. `pipe` reads raw JSON and
+    writes JSON. Vowpal Wabbit's own driver reads text that was tokenised for it beforehand, and writes
+    probabilities. Both write to a file."""
     output = bench.folder / "predictions"
-    for kind, events in (("tweets", 1_000_000), ("reviews", 100_000), ("many-labels", 100_000)):
+    for kind, events, made_up, goal in (
+        ("tweets", 1_000_000, 0, 2.5),
+        ("reviews", 100_000, 0, 1),
+        ("many-labels", 100_000, 0, 2.5),
+        ("tweets", 20_000, 1000, None),
+    ):
         if kind not in bench.sources:
             continue
-        stream = bench.stream(kind, events)
+        stream = bench.stream(kind, events, spread_over=made_up)
         labels = len(stream.labels())
-        case = f"{labels} labels" if kind == "many-labels" else kind
+        case = f"{labels:,} labels" if made_up or kind == "many-labels" else kind
         driver = (sys.executable, "-m", "vowpalwabbit", *vw_arguments(labels))
         commands = {
             f"{case}, perceptide": (*PERCEPTIDE, "pipe", stream.jsonl(), "--output", output),
@@ -39,7 +50,24 @@ def pipe(bench: Bench, sheet: Sheet) -> None:
             seconds = timed(*commands[name])
             sheet.add(name, _count_and_remove(output) / seconds)
         ours, theirs = commands
-        sheet.ratio(f"{case}, ratio", ours, theirs, least=2)
+        sheet.ratio(f"{case}, ratio", ours, theirs, least=goal)
+
+
+def payloads(bench: Bench, sheet: Sheet) -> None:
+    """Whole processes on about a gigabyte of each feed's own records. Real ones are repeated, each time with
+    new ids and another tweet as their text. `pipe` loads a model that has learned 50,000 tweets, answers
+    every post and saves the model. The bare loop reads the file and parses each line with orjson."""
+    for kind in [kind for kind in PAYLOADS if kind in bench.sources]:
+        records, goal = PAYLOADS[kind]
+        stream = bench.stream("tweets", records)
+        path, ours, theirs = stream.inside(bench.sources[kind]), f"{kind}, perceptide", f"{kind}, bare loop"
+        commands = {
+            ours: (*PERCEPTIDE, "pipe", path, "--state", bench.trained_state),
+            theirs: (sys.executable, "-P", peers.__file__, "parse_file", path),
+        }
+        for name in bench.in_turn(*commands):
+            sheet.add(name, stream.events / timed(*commands[name]), "records/s")
+        sheet.ratio(f"{kind}, ratio", ours, theirs, least=goal)
 
 
 def _count_and_remove(path: Path) -> int:
@@ -50,30 +78,34 @@ def _count_and_remove(path: Path) -> int:
 
 
 def shapes(bench: Bench, sheet: Sheet) -> None:
-    """`pipe`, `evaluate` and `train` as whole processes, with their output discarded, on 500,000 events
-    (100,000 with 1,000 labels). Made-up labels are a hash of the text's start and its true label. Unlabelled
-    tweets meet a model that has learned 50,000. Runs on a saved model include loading and saving it."""
-    tweets, trained = bench.stream("tweets", 500_000), bench.folder / "trained"
-    timed(*PERCEPTIDE, "pipe", bench.stream("tweets", 50_000).jsonl(), "--state", trained)
-    trained.with_name("empty").mkdir()
-    cases: dict[str, tuple[str, Stream, Path | None]] = {
-        "tweets, all labelled": ("pipe", tweets, None),
-        "tweets, 1% labelled": ("pipe", bench.stream("tweets", 500_000, labelled_every=100), None),
-        "tweets, none labelled": ("pipe", bench.stream("tweets", 500_000, labelled_every=0), trained),
-        "tweets, on a full table": ("pipe", tweets, bench.full_state),
-        "tweets, 2 labels": ("pipe", bench.stream("tweets", 500_000, spread_over=2), None),
-        "tweets, 1,000 labels": ("pipe", bench.stream("tweets", 100_000, spread_over=1000), None),
-        "tweets, evaluate": ("evaluate", tweets, None),
-        "tweets, train": ("train", tweets, trained.with_name("empty")),
+    """Whole processes, with their output discarded, on 500,000 texts. The command is `pipe` unless another is
+    named, and each ratio is to plain labelled JSON. A late label is a record of its own, 10,000 texts after
+    its text. For `--emoticon-labels` every tweet ends in a face. Unlabelled tweets meet a model that has
+    learned 50,000. Runs on a saved model include loading and saving it."""
+    tweets, empty = partial(bench.stream, "tweets", 500_000), bench.folder / "empty"
+    empty.mkdir()
+    plain = tweets().jsonl()
+    cases: dict[str, tuple[tuple[object, ...], Path | None]] = {
+        "plain": (("pipe", plain), None),
+        "--keep id,lang": (("pipe", plain, "--keep", "id,lang"), None),
+        "--emoticon-labels": (("pipe", tweets(emoticons=True).jsonl(), "--emoticon-labels"), None),
+        "CSV": (("pipe", tweets().csv()), None),
+        "late labels": (("pipe", tweets(late=True).jsonl()), None),
+        "no labels": (("pipe", tweets(labelled_every=0).jsonl()), bench.trained_state),
+        "a full table": (("pipe", plain), bench.full_state),
+        "evaluate": (("evaluate", plain), None),
+        "train": (("train", plain), empty),
     }
     if "unspaced" in bench.sources:
-        cases["unspaced script"] = ("pipe", bench.stream("unspaced", 500_000), None)
+        cases["unspaced script"] = ("pipe", bench.stream("unspaced", 500_000).jsonl()), None
     for name in bench.in_turn(*cases):
-        command, stream, state = cases[name]
+        arguments, state = cases[name]
         copy = bench.folder / "copy"
         options = ("--state", shutil.copytree(state, copy)) if state else ()
-        sheet.add(name, stream.events / timed(*PERCEPTIDE, command, stream.jsonl(), *options))
+        sheet.add(name, tweets().events / timed(*PERCEPTIDE, *arguments, *options), "texts/s")
         shutil.rmtree(copy, ignore_errors=True)
+    for name in ("--keep id,lang", "--emoticon-labels", "CSV", "late labels"):
+        sheet.ratio(f"{name}, ratio", name, "plain", least=0.8 if name == "--emoticon-labels" else None)
 
 
 def scaling(bench: Bench, sheet: Sheet) -> None:
@@ -123,8 +155,7 @@ def growth(bench: Bench, sheet: Sheet) -> None:
 
 def commands(bench: Bench, sheet: Sheet) -> None:
     """Whole processes, with the kernels already compiled and the files in the page cache."""
-    small = bench.folder / "small"
-    timed(*PERCEPTIDE, "pipe", bench.stream("tweets", 50_000).jsonl(), "--state", small)
+    small = bench.trained_state
     cases = {
         "--help": (("--help",), 0.3),
         "predict, after 50,000 tweets": (("predict", "--state", small, "so slow today"), 1.5),

@@ -24,7 +24,7 @@ def registry(bench: Bench, sheet: Sheet) -> None:
     cluster, stream = bench.cluster, bench.stream("tweets", BACKLOG)
     with Registry() as server:
         option = "--registry", server.url
-        cases: dict[str, tuple[str, tuple[str, ...]]] = {"JSON": (cluster.backlog(stream), ())}
+        cases: dict[str, tuple[str, tuple[str, ...]]] = {"JSON": (cluster.backlog(stream.jsonl()), ())}
         for name, format in FRAMED.items():
             cases[name] = _backlog(cluster, stream, post_writer(server, format)), option
         cases["Avro in and out"] = cases["Avro"][0], (*option, "--output-format", "avro")

@@ -25,7 +25,7 @@ def lookup(bench: Bench, sheet: Sheet) -> None:
     timed to their committed predictions. Then each round sends a label for one of the oldest tweets, and
     times it until the model has it."""
     cluster, stream = bench.cluster, bench.stream("tweets", TEXTS, labelled_every=0)
-    input, producer = cluster.backlog(stream), cluster.producer(linger_ms=0)
+    input, producer = cluster.backlog(stream.jsonl()), cluster.producer(linger_ms=0)
 
     def send(**event: str) -> float:
         producer.produce(input, orjson.dumps(event))
@@ -79,7 +79,7 @@ def forgetting(bench: Bench, sheet: Sheet) -> None:
     whole process. `export` writes to nowhere. Obeying delete notices is the same work as `forget --erase`,
     and grows with the log, so its time is also scaled to a week of 1,000 labels a second, twice a day."""
     cluster, stream = bench.cluster, bench.stream("tweets", LABELS)
-    input, ids = cluster.backlog(stream), bench.folder / "ids.txt"
+    input, ids = cluster.backlog(stream.jsonl()), bench.folder / "ids.txt"
     with (
         cluster.output_topic() as output,
         cluster.worker("librdkafka", input, output, port=(port := free_port())) as worker,

@@ -14,11 +14,10 @@ import psutil
 from confluent_kafka import ConsumerGroupState, Producer
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.bench import FILLS_THE_TABLE, MEMORY_GOAL, Bench
+from benchmarks.bench import BACKLOG, FILLS_THE_TABLE, MEMORY_GOAL, Bench
 from benchmarks.cluster import CLIENTS, Cluster, fill
 from benchmarks.processes import PERCEPTIDE, Process, in_fresh_process, timed
 from benchmarks.sheet import Sheet
-from benchmarks.streaming import BACKLOG
 from perceptide.broker.server import free_port
 from perceptide.errors import PerceptideError
 
@@ -37,7 +36,7 @@ def recovery(bench: Bench, sheet: Sheet) -> None:
     producer = cluster.producer()
     often = ("--checkpoint-every", 3)
     with cluster.output_topic() as output:
-        fill(producer, input, stream)
+        fill(producer, input, stream.jsonl())
         with cluster.worker("librdkafka", input, output, *often, port=port) as worker:
             worker.wait_until(lambda: metric(port, "events_total") >= stream.events, "the end of its input")
             _await_checkpoints(worker, port, 1)
@@ -53,7 +52,7 @@ def recovery(bench: Bench, sheet: Sheet) -> None:
                 share = psutil.Process(worker.pid).cpu_percent(bench.seconds(3))
                 sheet.add(f"idle, {client}", share, "% of a core", most=3)
 
-        fill(producer, input, bench.stream("tweets", BACKLOG))
+        fill(producer, input, bench.stream("tweets", BACKLOG).jsonl())
         with cluster.worker("kafka-python", input, output, *often, port=port) as worker:
             worker.wait_until(lambda: metric(port, "predictions_total"), "a prediction")
             _await_checkpoints(worker, port, 2)
@@ -103,7 +102,7 @@ def saving(bench: Bench, sheet: Sheet) -> None:
 
         time_restarts("worst restart")
         an_hour = bench.stream("tweets", 3600 * LABELS_A_SECOND, labelled_every=0)
-        fill(cluster.producer(batch_num_messages=1), input, an_hour)
+        fill(cluster.producer(batch_num_messages=1), input, an_hour.jsonl())
         with cluster.worker("librdkafka", input, output, port=port) as worker:
             worker.wait_until(lambda: metric(port, "events_total") >= an_hour.events, "the end of its input")
         time_restarts("with an hour's window")
@@ -157,7 +156,7 @@ def workers(bench: Bench, sheet: Sheet) -> None:
             producer = cluster.producer(transactional_id=input, transaction_timeout_ms=600_000)
             producer.init_transactions()
             producer.begin_transaction()
-            fill(producer, input, stream, PARTITIONS)
+            fill(producer, input, stream.jsonl(), PARTITIONS)
             await_stable(cluster, output, group)
             producer.commit_transaction()
             start = time.perf_counter()
@@ -186,7 +185,7 @@ def dashboard(bench: Bench, sheet: Sheet) -> None:
     metrics are made every second. No browser runs, since it would compete for the cores. Then one client
     calls `POST /predict` 150 times in a row, under the rate limit, on an idle worker."""
     cluster, stream, port = bench.cluster, bench.stream("tweets", BACKLOG), free_port()
-    input = cluster.backlog(stream)
+    input = cluster.backlog(stream.jsonl())
     for name in bench.in_turn("unwatched", "watched"):
         with (
             cluster.output_topic() as output,
@@ -200,7 +199,7 @@ def dashboard(bench: Bench, sheet: Sheet) -> None:
     few = bench.stream("tweets", 50_000)
     with (
         cluster.output_topic() as output,
-        cluster.worker("librdkafka", cluster.backlog(few), output, port=port) as worker,
+        cluster.worker("librdkafka", cluster.backlog(few.jsonl()), output, port=port) as worker,
     ):
         _await_learned(worker, port, few.events)
         for _ in range(bench.rounds):

@@ -180,6 +180,13 @@ def copy_kafka_python(brokers: str, input: str, output: str, *labels: str) -> No
             gc.collect(0)
 
 
+def parse_file(path: str) -> None:
+    """Reads and parses JSON Lines, and does nothing with them. It ends with the file."""
+    with open(path, "rb", buffering=2**20) as lines:
+        for line in lines:
+            orjson.loads(line)
+
+
 if __name__ == "__main__":
-    peers = (vowpal_wabbit, river, quix, copy_librdkafka, copy_kafka_python)
+    peers = (vowpal_wabbit, river, quix, copy_librdkafka, copy_kafka_python, parse_file)
     {peer.__name__: peer for peer in peers}[sys.argv[1]](*sys.argv[2:])

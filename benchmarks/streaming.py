@@ -2,16 +2,20 @@
 
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
+import orjson
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from benchmarks.bench import MEMORY_GOAL, Bench
+from benchmarks.bench import BACKLOG, MEMORY_GOAL, Bench
 from benchmarks.cluster import CLIENTS, Cluster
+from benchmarks.inputs import Stream
+from benchmarks.operating import metric
 from benchmarks.processes import Process
 from benchmarks.sheet import Sheet
+from perceptide.broker.server import free_port
 
-BACKLOG = 2_000_000
 OURS = {f"perceptide, {client}": client for client in CLIENTS}
 PEERS = {
     "Vowpal Wabbit glue": "vowpal_wabbit",
@@ -27,7 +31,7 @@ def kafka(bench: Bench, sheet: Sheet) -> None:
     record and stops 4 s later, or at the stream's end. Perceptide and the bare copies are exactly once; the
     glue is at least once and saves no model. A bare copy parses nothing, so it is its client's ceiling."""
     cluster, stream = bench.cluster, bench.stream("tweets", BACKLOG)
-    input, labels = cluster.backlog(stream), stream.labels()
+    input, labels = cluster.backlog(stream.jsonl()), stream.labels()
     for name in bench.in_turn(*OURS, *PEERS):
         with cluster.output_topic() as output:
             ours = name in OURS
@@ -43,6 +47,48 @@ def kafka(bench: Bench, sheet: Sheet) -> None:
     sheet.ratio(
         "kafka-python over its bare copy", "perceptide, kafka-python", "bare copy, kafka-python", least=0.85
     )
+
+
+def feeds(bench: Bench, sheet: Sheet) -> None:
+    """The `kafka` scenario on librdkafka, on 600,000 tweets as feeds really send them. Each rate is of
+    predictions, and each ratio is to plain labelled events. A late label is a record of its own, 10,000 texts
+    after its text. Twitter's 100,000 payloads have no labels. For the label topic, a worker has answered all
+    the texts, and is timed from its first label until it has looked up and learned 100,000."""
+    cluster, tweets = bench.cluster, partial(bench.stream, "tweets", 600_000)
+    cases = {
+        "plain": (tweets().jsonl(), tweets().events, ()),
+        "--keep id,lang": (tweets().jsonl(), tweets().events, ("--keep", "id,lang")),
+        "--split-by lang": (tweets().jsonl(), tweets().events, ("--split-by", "lang")),
+        "late labels": (tweets(late=True).jsonl(), tweets().events, ()),
+    }
+    if "twitter" in bench.sources:
+        few = bench.stream("tweets", 100_000)
+        cases["Twitter payloads"] = few.inside(bench.sources["twitter"]), few.events, ()
+    for name in bench.in_turn(*cases):
+        path, events, options = cases[name]
+        input = cluster.backlog(path)
+        with cluster.output_topic() as output, cluster.worker("librdkafka", input, output, *options) as one:
+            sheet.add(name, cluster.rate(one, output, events, bench.seconds(4)))
+    for _ in range(bench.rounds):
+        sheet.add("label topic", _label_topic_rate(bench, tweets(labelled_every=0)), "labels/s")
+    for name in [*cases][1:]:
+        sheet.ratio(f"{name}, ratio", name, "plain")
+
+
+def _label_topic_rate(bench: Bench, texts: Stream) -> float:
+    cluster, port, labels = bench.cluster, free_port(), range(0, texts.events, 6)
+    input, topic, producer = cluster.backlog(texts.jsonl()), cluster.new_topic(), cluster.producer()
+    with (
+        cluster.output_topic() as output,
+        cluster.worker("librdkafka", input, output, "--label-input", topic, port=port) as worker,
+    ):
+        worker.wait_until(lambda: cluster.committed(output) >= texts.events, "the end of its input")
+        began = time.perf_counter()
+        for number in labels:
+            producer.produce(topic, orjson.dumps({"id": str(number), "label": "ab"[number % 4 > 0]}))
+        producer.flush()
+        worker.wait_until(lambda: metric(port, "model_learned") >= len(labels), "the last label")
+        return len(labels) / (time.perf_counter() - began)
 
 
 def latency(bench: Bench, sheet: Sheet) -> None:
