@@ -1,4 +1,4 @@
-FROM python:3.13-slim AS build
+FROM python:3.14-slim AS build
 COPY requirements/run.txt /source/
 RUN python -m venv --without-pip /opt/perceptide \
  && pip --python /opt/perceptide/bin/python install --no-cache-dir --require-hashes --no-deps -r /source/run.txt \
@@ -8,7 +8,7 @@ COPY schemas /source/schemas
 COPY worker /source/worker
 RUN pip --python /opt/perceptide/bin/python install --no-cache-dir --no-deps --no-build-isolation /source
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 COPY --from=build /opt/perceptide /opt/perceptide
 # Numba keys its cache on the processor, so kernels built for this one would be compiled again on any other.
 ENV PATH=/opt/perceptide/bin:$PATH \

@@ -5,11 +5,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Processes for the tests. Many tests only wait, so this suits two cores. 0 runs them one after another.
 JOBS ?= 8
-NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+# The newest Python for which orjson, lz4 and ONNX Runtime have builds.
+VERSION := $(shell cat .python-version)
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < tuple(map(int, "$(VERSION)".split("."))))
+PYTHON ?= $(shell for python in python$(VERSION) python3 python; do \
 	$$python -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$python && break; done)
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
-PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version $(VERSION) --generate-hashes --no-header --no-annotate
 
 .PHONY: help demo install test lint chaos fuzz bench lock
 
@@ -48,10 +50,10 @@ lock: $(VENV)/.dev ## Pin pyproject.toml's dependencies again; ARGS=--upgrade mo
 # An environment that is already there is added to, never replaced.
 $(VENV)/.created:
 	@test -x $(BIN)/python || test -n "$(PYTHON)" || \
-		{ echo "Python 3.11 or later was not found. Install it, or name it: make PYTHON=/path/to/python" >&2; exit 1; }
+		{ echo "Python $(VERSION) was not found. Install it, or name it: make PYTHON=/path/to/python" >&2; exit 1; }
 	@test -x $(BIN)/python || $(PYTHON) -m venv --without-pip $(VENV)
 	@$(BIN)/python -c '$(NEW_ENOUGH)' || \
-		{ echo "$(VENV) has a Python older than 3.11. Remove it, or name another: make VENV=folder" >&2; exit 1; }
+		{ echo "$(VENV) has a Python older than $(VERSION). Remove it, or name another: make VENV=folder" >&2; exit 1; }
 	@$(PIP) --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >/dev/null || \
 		{ echo "This Python cannot install pip. On Debian and Ubuntu: apt install python3-venv" >&2; exit 1; }
 	@touch $@

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from benchmarks.cluster import Cluster
 from benchmarks.inputs import Stream
@@ -19,8 +18,6 @@ FILLS_THE_TABLE = 1_000_000
 
 MEMORY_GOAL = ModelSettings.memory / MEGABYTE + 400
 
-T = TypeVar("T")
-
 
 @dataclass
 class Bench:
@@ -31,7 +28,7 @@ class Bench:
     folder: Path
     cleanup: ExitStack
 
-    def in_turn(self, *contenders: T) -> Iterator[T]:
+    def in_turn[T](self, *contenders: T) -> Iterator[T]:
         """Each once a round, so that a slow spell of the machine falls on all alike."""
         for _ in range(self.rounds):
             yield from contenders

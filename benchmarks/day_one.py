@@ -106,7 +106,7 @@ def main(data: Path, first: int, encoder: str, vectors: Path | None) -> None:
     for title, names in ("Streams that were tuned on", TUNED), ("Streams that were set aside", OTHERS):
         rows = {name: figures(load(data / "streams" / name), peers[name], first, encoder) for name in names}
         leads += [row["Lead over peer"] for row in rows.values()]
-        cells = ([name, *map(_cell, row, row.values())] for name, row in rows.items())
+        cells = ([name, *map(_cell, row, row.values(), strict=True)] for name, row in rows.items())
         click.echo(f"{title}:\n\n{table(['Stream', *rows[names[0]]], cells)}")
     click.echo(f"Mean lead over the peer: {np.mean(leads):.2f} points.")
     train, test = (load(data / "splits" / f"tweeteval-sentiment.{part}") for part in ("train", "test"))

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from perceptide.broker.child import Child
 from perceptide.errors import PerceptideError
@@ -17,8 +17,6 @@ from perceptide.settings import MEGABYTE
 
 PERCEPTIDE = (sys.executable, "-m", "perceptide")
 PATIENCE_SECONDS = 300
-
-T = TypeVar("T")
 
 
 class Process:
@@ -80,6 +78,6 @@ def timed(*command: object) -> float:
     return process.seconds
 
 
-def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
+def in_fresh_process[T](function: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

@@ -16,17 +16,13 @@ jobs:
   checks:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # The upgrade tests run earlier releases.
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: requirements/*.txt
       - run: .ci/run

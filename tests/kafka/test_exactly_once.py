@@ -124,7 +124,7 @@ def test_labels_1000_events_late_are_all_learned_by_two_workers_across_a_kill(ne
     workers["a"] = group.spawn("a", OFTEN)
     before = group.partitions_written()
     group.send(stream[50_000:50_100])
-    wait_until(lambda: all(map(int.__gt__, group.partitions_written(), before)))
+    wait_until(lambda: all(map(int.__gt__, group.partitions_written(), before, strict=False)))
     send_steadily(group, stream[50_100:], 10_000)
     drain(group, workers, EVENTS)
     assert group.read(group.dead) == []

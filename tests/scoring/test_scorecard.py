@@ -44,7 +44,9 @@ def test_figures_for_sets_of_labels_are_scikit_learns():
     assert figures["accuracy"] == pytest.approx(metrics.accuracy_score(truths, answers))
     assert figures["micro_f1"] == pytest.approx(metrics.f1_score(truths, answers, average="micro"))
     assert figures["macro_f1"] == pytest.approx(metrics.f1_score(truths, answers, average="macro"))
-    assert figures["log_loss"] == pytest.approx(sum(map(metrics.log_loss, truths.T, probabilities.T)))
+    assert figures["log_loss"] == pytest.approx(
+        sum(map(metrics.log_loss, truths.T, probabilities.T, strict=True))
+    )
 
 
 def test_calibration_error_weighs_each_bin_by_its_events():

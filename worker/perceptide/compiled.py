@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,22 +18,20 @@ from numpy.typing import NDArray
 
 from perceptide.settings import cache_root
 
-Array: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any
+type Array = NDArray[Any]
+type Record = Any
 """One element of a structured array. It is a view: writing to a field writes to the array."""
 
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Convert to int64. In Numba, `int` keeps a narrow one narrow and an unsigned one unsigned."""
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def step(function: _Function) -> _Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """Inline `function` into the kernels that call it. It cannot allocate, so it counts no references."""
     return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on first use, keep the result on disk, and run it without the GIL."""
     # Numba reads the folder as it decorates. Other users of Numba in this process keep their own.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()  # type: ignore[attr-defined]
@@ -43,7 +41,7 @@ def kernel(function: _Function) -> _Function:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
 
 
-def specialised(function: _Function, arguments: tuple[Any, ...]) -> _Function:
+def specialised[Function: Callable[..., Any]](function: Function, arguments: tuple[Any, ...]) -> Function:
     """Compile a kernel for exactly these arguments' types, so that calls skip Numba's type dispatch."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function

@@ -43,7 +43,7 @@ def find_java() -> str:
 def _version_of(java: str) -> int | None:
     try:
         answer = subprocess.run([java, "-version"], capture_output=True, timeout=60, check=True)
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return None
     match = re.search(rb'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)  # Java 8 calls itself 1.8.
     return int(match[1]) if match else None

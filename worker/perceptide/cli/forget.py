@@ -101,7 +101,7 @@ def _labels(count: int) -> str:
     return f"{count:,} label{'s' * (count != 1)}"
 
 
-def _erasure(outcome: "Outcome", config: Mapping[str, str]) -> Iterator[str]:
+def _erasure(outcome: Outcome, config: Mapping[str, str]) -> Iterator[str]:
     yield "The texts are erased. Each worker deletes its older checkpoints now, or when it next starts."
     if not outcome.trimmed:
         yield "This user may not trim the lessons topic, so the texts are readable there until a worker does."
@@ -114,7 +114,7 @@ def _erasure(outcome: "Outcome", config: Mapping[str, str]) -> Iterator[str]:
     yield "The input, label, output and dead-letter topics keep their records until those expire."
 
 
-def _too_old(outcome: "Outcome", may_narrow: bool) -> str:
+def _too_old(outcome: Outcome, may_narrow: bool) -> str:
     subject = "Some of the chosen labels may be"
     if outcome.older:
         subject = f"{outcome.older:,} of the chosen labels {'is' if outcome.older == 1 else 'are'}"

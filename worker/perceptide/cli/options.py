@@ -185,7 +185,7 @@ saved_state_option = click.option(
 )
 
 
-def saved_model(state: Path) -> "Model":
+def saved_model(state: Path) -> Model:
     """The model in a state folder. Reading takes no lock, and so works while a worker runs there."""
     from perceptide.state.folder import StateFolder
 

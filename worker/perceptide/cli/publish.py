@@ -76,7 +76,7 @@ def command(
     from perceptide.model.changes import Changes
     from perceptide.state.folder import StateFolder
 
-    def announce(before: "Model | None", after: "Model") -> None:
+    def announce(before: Model | None, after: Model) -> None:
         click.echo("\n".join(map(printable, _differences(before, after))))
 
     folder = StateFolder(state) if state else None
@@ -85,7 +85,7 @@ def command(
     click.echo(f"Published a model that has learned {model.learned:,} events to the group {group}.")
 
 
-def _differences(before: "Model | None", after: "Model") -> Iterator[str]:
+def _differences(before: Model | None, after: Model) -> Iterator[str]:
     for name, model in ("The group's model", before), ("The new model", after):
         if model is None:
             yield "The group has no model yet, or none that can be read."

@@ -60,7 +60,7 @@ def command(
     click.echo("\n".join(map(printable, _lines(trained, before, passes, state))))
 
 
-def _lines(trained: "Trained", before: int, passes: int, state: Path) -> Iterator[str]:
+def _lines(trained: Trained, before: int, passes: int, state: Path) -> Iterator[str]:
     model, estimate = trained.model, trained.estimate
     earlier = f", on top of {before:,}" if before else ""
     yield f"Learned {model.learned - before:,} events{earlier}, and saved the model in {state}."

@@ -47,7 +47,7 @@ class Moment(click.ParamType):
             if (text := str(value).strip())[-1:].islower():
                 return datetime.now(UTC) - timedelta(seconds=DURATION.convert(text, param, ctx))
             return datetime.fromisoformat(text).astimezone(UTC)
-        except (ValueError, OverflowError, click.BadParameter):
+        except ValueError, OverflowError, click.BadParameter:
             self.fail(
                 f"{value!r} is neither a time such as 2027-01-31T14:00Z nor an age such as 2h.", param, ctx
             )

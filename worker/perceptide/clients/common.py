@@ -6,15 +6,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 
 from perceptide.clients.interface import Denied, Displaced, Interrupted, OffsetGone, Refused, Rejected
 from perceptide.errors import PerceptideError
 from perceptide.events.batch import Headers
-
-T = TypeVar("T")
 
 CLOSE_SECONDS = 1.0
 complaints: deque[str] = deque(maxlen=50)
@@ -66,7 +64,7 @@ def failure(doing: str, code: int | None, detail: str) -> Exception:
     return Interrupted(f"Cannot {doing}: {detail}")
 
 
-def in_background(call: Callable[[], T]) -> Future[T]:
+def in_background[T](call: Callable[[], T]) -> Future[T]:
     """Starts `call` on a thread that cannot block exit."""
     result: Future[T] = Future()
 
@@ -80,7 +78,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     return result
 
 
-def within(seconds: float, call: Callable[[], T]) -> T:
+def within[T](seconds: float, call: Callable[[], T]) -> T:
     """The result of `call`, or TimeoutError. A call that hangs is left behind."""
     return in_background(call).result(seconds)
 

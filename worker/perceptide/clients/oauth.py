@@ -123,7 +123,7 @@ def _expiry(token: str) -> float:
     """The `exp` claim, if the token is a JWT that has one. Verifying it is the broker's job."""
     try:
         claims = _json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         claims = {}
     return _seconds(claims.get("exp")) or time.time() + ASSUMED_LIFETIME_SECONDS
 
@@ -131,7 +131,7 @@ def _expiry(token: str) -> float:
 def _json_object(data: bytes) -> dict[str, Any]:
     try:
         parsed = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return parsed if isinstance(parsed, dict) else {}
 
@@ -140,5 +140,5 @@ def _seconds(value: Any) -> float | None:
     """A positive number, which some providers write as a string. None for anything else."""
     try:
         return float(value) if 0 < float(value) < math.inf else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None

@@ -64,7 +64,7 @@ class Stream:
         summary.report()
         self._rate = rate or max(SLOWEST_RATE, self.length // SHOW_SECONDS)
 
-    def batches(self) -> Generator[Batch, None, None]:
+    def batches(self) -> Generator[Batch]:
         step = max(1, int(self._rate * TICK_SECONDS))
         for batch in read_records(self.path, self._file_settings):
             readable = [row for row in range(len(batch)) if row not in batch.dead]

@@ -26,7 +26,7 @@ the run, and is the caller's to wait out."""
 
 
 class Source(Protocol):
-    def reads(self) -> Generator[list[Batch], None, None]:
+    def reads(self) -> Generator[list[Batch]]:
         """What each read brings, which may be nothing. A read may block. Only one thread iterates."""
 
     def is_full(self, batches: list[Batch]) -> bool:

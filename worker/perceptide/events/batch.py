@@ -235,12 +235,12 @@ class Batch:
     def id_at(self, row: int) -> str | None:
         return orjson.loads(self.ids.data[self.ids.bounds[row] : self.ids.bounds[row + 1]].data)
 
-    def head(self, count: int) -> "Batch":
+    def head(self, count: int) -> Batch:
         """The first records of a batch that was read from a topic."""
         columns: dict[str, Any] = {name: getattr(self, name)[:count] for name in _READ}
         return replace(self, headers=self.headers and self.headers[:count], dead={}, **columns)
 
-    def take(self, rows: Sequence[int]) -> "Batch":
+    def take(self, rows: Sequence[int]) -> Batch:
         """Some records of a batch that was read from a topic."""
         columns: dict[str, Any] = {name: [getattr(self, name)[row] for row in rows] for name in _READ}
         return replace(self, headers=self.headers and [self.headers[row] for row in rows], dead={}, **columns)

@@ -177,7 +177,7 @@ def _read_columns(batch: Batch, reader: EventReader) -> tuple[list[Any], list[li
     settings, odd = reader.settings, set(batch.dead)
 
     def column(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        return _collect(map(function, *arguments), odd)
+        return _collect(map(function, *arguments, strict=False), odd)
 
     def field(path: FieldPath) -> list[Any]:
         if path.is_plain_key:
@@ -235,6 +235,6 @@ def _collect(results: Iterator[Any], odd: set[int]) -> list[Any]:
         try:
             collected.extend(results)
             return collected
-        except (Refusal, TypeError, orjson.JSONDecodeError):
+        except Refusal, TypeError, orjson.JSONDecodeError:
             odd.add(len(collected))
             collected.append(None)

@@ -23,7 +23,7 @@ def source_name(path: Path | None) -> str:
     return str(path) if path else "standard input"
 
 
-def read_blocks(path: Path | None, encoding: str, *, progress: bool = False) -> Generator[bytes, None, None]:
+def read_blocks(path: Path | None, encoding: str, *, progress: bool = False) -> Generator[bytes]:
     """Blocks that are never empty. A pipe's block is whatever has arrived.
 
     Bytes that the encoding does not allow stay invalid, so that only their own record is refused.

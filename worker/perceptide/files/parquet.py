@@ -35,7 +35,7 @@ class _Row(NamedTuple):
 def parquet_records(
     path: Path | None,
     start: bytes,
-    rest: Generator[bytes, None, None],
+    rest: Generator[bytes],
     settings: InputSettings,
     *,
     progress: bool,

@@ -30,14 +30,12 @@ class Pipe:
 
     behind = False
 
-    def __init__(
-        self, name: str, batches: Generator[Batch, None, None], on_answered: Callable[[Batch], None]
-    ) -> None:
+    def __init__(self, name: str, batches: Generator[Batch], on_answered: Callable[[Batch], None]) -> None:
         self._batches, self._on_answered = batches, on_answered
         self._summary = Summary(name)
         self._counts: Counter[str] = Counter()
 
-    def reads(self) -> Generator[list[Batch], None, None]:
+    def reads(self) -> Generator[list[Batch]]:
         with closing(self._batches):
             yield from ([batch] for batch in self._batches)
 

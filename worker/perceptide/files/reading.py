@@ -41,9 +41,7 @@ _RECORD_STARTS = b'{"', b'"{\\"'
 _ARRAY = re.compile(rb'\[\s*(?:[\[\]{"]|$)')
 
 
-def read_records(
-    path: Path | None, settings: InputSettings, *, progress: bool = False
-) -> Generator[Batch, None, None]:
+def read_records(path: Path | None, settings: InputSettings, *, progress: bool = False) -> Generator[Batch]:
     """Batches, none empty, to be decoded with the same settings. No path is standard input.
 
     A bad row is only marked. Raises PerceptideError where the file as a whole cannot be read.
@@ -88,10 +86,10 @@ def _explained(path: Path | None) -> Iterator[None]:
         raise PerceptideError(f"In {source_name(path)}, {doubt}.") from None
 
 
-def begun(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+def begun(batches: Generator[Batch]) -> Generator[Batch]:
     """The same batches with the first read now, so that an unreadable file fails before work starts."""
 
-    def resume(first: list[Batch]) -> Generator[Batch, None, None]:
+    def resume(first: list[Batch]) -> Generator[Batch]:
         with closing(batches):
             yield from first
             yield from batches

@@ -69,7 +69,7 @@ class CountsReader:
                 try:
                     if is_watched or self._on_duty():
                         self._serve()
-                except (Interrupted, OffsetGone):
+                except Interrupted, OffsetGone:
                     time.sleep(WATCHED_SECONDS)
                 except PerceptideError as error:
                     log.warning("the dashboard shows only this worker's share", reason=str(error))

@@ -40,7 +40,7 @@ class OffsetMetadata(NamedTuple):
     """False for the metadata of release 0.1, whose missing numbers read as 0."""
 
     @classmethod
-    def of(cls, committed: Committed) -> "OffsetMetadata | None":
+    def of(cls, committed: Committed) -> OffsetMetadata | None:
         """None for an offset that an operator has set."""
         if not (found := METADATA.fullmatch(committed.metadata)):
             return None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -37,8 +37,6 @@ EVENT_TIME = f"{OUR_HEADERS}event-time"
 HEADER_ROOM = 4096
 DAY_MILLISECONDS = 86_400_000
 FRESH_MILLISECONDS = 60_000
-
-Cell = TypeVar("Cell")
 
 
 @dataclass
@@ -160,7 +158,7 @@ def predictions(topics: Topics, batch: Batch, age_limit: int | None) -> Outgoing
     """Each has its event's key, trace headers and, unless that is older than `age_limit`, timestamp."""
     predicted = batch.has(*PREDICTED)
 
-    def answered(column: Sequence[Cell]) -> Sequence[Cell]:
+    def answered[Cell](column: Sequence[Cell]) -> Sequence[Cell]:
         return column if predicted.all() else list(compress(column, predicted.tolist()))
 
     records = Outgoing(

@@ -121,7 +121,7 @@ class KafkaSource:
         except OffsetGone as error:
             raise Interrupted("input expired while the window was being read again") from error
 
-    def reads(self) -> Generator[list[Batch], None, None]:
+    def reads(self) -> Generator[list[Batch]]:
         yield self._polled_early
         while True:
             term = self._term

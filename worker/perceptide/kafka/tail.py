@@ -21,7 +21,7 @@ CHECK_SECONDS = 5.0
 
 def follow(
     clients: Clients, topic: str, group: str, *, from_start: bool, until_idle: float | None
-) -> Generator[Batch, None, None]:
+) -> Generator[Batch]:
     """Committed records, for ever or until all are read and none has come for `until_idle` seconds."""
     with closing(clients.admin()) as admin, closing(clients.reader(topic, group)) as reader:
         positions: dict[TopicPartition, int] = {}
@@ -54,7 +54,7 @@ def documents(batch: Batch, registry: RegistrySettings | None = None) -> Iterato
         from perceptide.events.registry.reading import as_json
 
         readable, _ = as_json(readable, registry)
-    return map(_document, batch.keys, batch.values, readable, batch.headers or repeat(None))
+    return map(_document, batch.keys, batch.values, readable, batch.headers or repeat(None), strict=False)
 
 
 def _document(key: bytes | None, value: bytes | None, json: bytes | None, headers: Headers | None) -> object:

@@ -66,7 +66,7 @@ class Rows(msgspec.Struct, kw_only=True, omit_defaults=True):
         return len(self.texts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"], encoder: str) -> "Rows":
+    def joined(cls, parts: Sequence[Rows], encoder: str) -> Rows:
         """The parts as one, with only the vectors that this encoder made."""
         whole = Rows(ids=[], texts=[], labels=[], attributes={}, encoder=encoder)
         for part in parts:
@@ -82,7 +82,7 @@ class Rows(msgspec.Struct, kw_only=True, omit_defaults=True):
             whole.times += part.times
         return whole
 
-    def only(self, kept: Mask) -> "Rows":
+    def only(self, kept: Mask) -> Rows:
         if kept.all():
             return self
         rows = np.flatnonzero(kept).tolist()

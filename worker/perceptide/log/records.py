@@ -8,7 +8,7 @@ with a default may be absent from what is stored. Times are in milliseconds sinc
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 import orjson
@@ -26,8 +26,6 @@ _LIST_BYTES = 100_000
 
 Offsets = dict[str, int]
 """Input offsets by topic and partition, as `Topic.key` names them. Never change one that is shared."""
-
-Stored = TypeVar("Stored")
 
 
 @dataclass(frozen=True)
@@ -187,7 +185,7 @@ def furthest(*offsets: Offsets) -> Offsets:
     return dict(sorted(pair for some in offsets for pair in some.items()))
 
 
-def in_portions(items: Iterable[Stored]) -> Iterator[list[Stored]]:
+def in_portions[Stored](items: Iterable[Stored]) -> Iterator[list[Stored]]:
     """`items` as lists, each small enough for one record."""
     portion: list[Stored] = []
     size = 0
@@ -218,7 +216,7 @@ def read_record(key: bytes | None, value: bytes | None) -> Record | None:
     return from_json(_KINDS[key], refuse_newer(value)) if key in _KINDS else None
 
 
-def from_json(kind: type[Stored], stored: object) -> Stored | None:
+def from_json[Stored](kind: type[Stored], stored: object) -> Stored | None:
     """None unless `stored` has the fields and types of `kind`."""
     try:
         return msgspec.convert(stored, kind)

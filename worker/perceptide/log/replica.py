@@ -36,7 +36,7 @@ class Replica:
         """Whether the model now lacks all of the unsettled lessons; otherwise it has them all."""
 
     @classmethod
-    def from_checkpoint(cls, model: Model, extra: dict[str, Any]) -> "Replica":
+    def from_checkpoint(cls, model: Model, extra: dict[str, Any]) -> Replica:
         return cls(model, extra.get("learned_to"), from_json(Cursor, extra.get("place")) or NOWHERE)
 
     def to_extra(self) -> dict[str, Any]:

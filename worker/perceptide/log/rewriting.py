@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import structlog
@@ -45,15 +44,14 @@ CHANGED_MEANWHILE = (
 )
 
 Choice = Callable[[Rows], Mask]
-Result = TypeVar("Result")
 
 
 class Overtaken(Exception):
     """Another publication came first, which makes this one void."""
 
 
-def rewrite(
-    clients: Clients, lessons: LessonsLog, work: Callable[["Rewriter"], Result], edit: Edit | None = None
+def rewrite[Result](
+    clients: Clients, lessons: LessonsLog, work: Callable[[Rewriter], Result], edit: Edit | None = None
 ) -> Result:
     """Call `work`, and again whenever a trim or a publication spoils it. May raise Interrupted."""
     for _ in range(ATTEMPTS):

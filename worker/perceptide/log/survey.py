@@ -43,7 +43,7 @@ class Survey:
     def _note_lesson(self, value: bytes) -> None:
         try:
             lesson = _POSITION.decode(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return
         key = f"{lesson.topic}:{lesson.partition}"
         self.learned_to[key] = max(self.learned_to.get(key, 0), lesson.next)

@@ -135,7 +135,7 @@ class LessonsLog:
 
     def read(self, start: int, end: int) -> Iterator[Entry]:
         for batch in scan(self.reader, self.topic.partition(0), start, end, self.tick):
-            yield from map(Entry, batch.offsets, batch.timestamps, batch.keys, batch.values)
+            yield from map(Entry, batch.offsets, batch.timestamps, batch.keys, batch.values, strict=True)
 
     def disowns(self, cursor: Cursor) -> str | None:
         """Why a model at this cursor did not come from the log as it is now. None if it did."""

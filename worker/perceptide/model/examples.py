@@ -74,7 +74,7 @@ class Examples:
         return cls(pack(contents), CodedLabels.of(labels), attributes)
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> Self:
+    def joined(cls, parts: Sequence[Examples]) -> Self:
         """The contents, keys and vectors of all these, with no labels. Each must have keys."""
         contents = pack([content for part in parts for content in unpack(part.contents)])
         keys = np.concatenate(
@@ -100,7 +100,7 @@ class Examples:
 
         return extract(self.contents)
 
-    def cut(self, start: int, end: int) -> "Examples":
+    def cut(self, start: int, end: int) -> Examples:
         """Consecutive rows, which share this one's buffer."""
         if (start, end) == (0, len(self)):
             return self
@@ -110,7 +110,7 @@ class Examples:
         labels, attributes = self.labels.take(slice(start, end)), self.attributes_of(range(start, end))
         return Examples(contents, labels, attributes, keys, vectors)
 
-    def take(self, rows: NDArray[np.intp]) -> "Examples":
+    def take(self, rows: NDArray[np.intp]) -> Examples:
         """A copy of these rows."""
         contents, keys = unpack(self.contents), None if self.keys is None else self.keys[rows]
         vectors = None if self.vectors is None else self.vectors[rows]

@@ -317,7 +317,7 @@ class Model:
         model._labels = Labels(model.settings, labels)
         return model
 
-    def with_settings(self, settings: ModelSettings, names: list[str | None] | None = None) -> "Model":
+    def with_settings(self, settings: ModelSettings, names: list[str | None] | None = None) -> Model:
         """A model that keeps as much of what this one learned as `settings` allow.
 
         `names` has a new name for each of `labels`, or None to drop it. Labels that get one name are merged.

@@ -171,7 +171,7 @@ class Frozen(AbstractContextManager["Frozen"]):
         totals: list[Array],
         arrays: list[Array],
         lock: AbstractContextManager[Any],
-        on_close: Callable[["Frozen"], None],
+        on_close: Callable[[Frozen], None],
     ) -> None:
         self.header = header
         self._totals = b"".join(array.tobytes() for array in totals)

@@ -90,7 +90,7 @@ def peek_extra(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             return dict(_read_header(file, str(path), path.stat().st_size)["extra"])
-        except (ValueError, struct.error, PerceptideError):
+        except ValueError, struct.error, PerceptideError:
             return {}
 
 

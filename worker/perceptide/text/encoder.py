@@ -24,7 +24,7 @@ _MOST_CHARACTERS = 16 * MOST_TOKENS
 _TEXTS_CACHED = 4096
 _EXTRA = "onnxruntime", "tokenizers", "huggingface_hub"
 
-_loaded: dict[str, "Encoder"] = {}
+_loaded: dict[str, Encoder] = {}
 """This process's encoders, by checksum."""
 _loading = threading.Lock()
 

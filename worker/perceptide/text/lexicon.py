@@ -51,7 +51,7 @@ def read_valences() -> dict[str, int]:
     """The valence of each word, emoticon and emoji, in tenths. Raises PerceptideError for other files."""
     try:
         contents = [files("vaderSentiment").joinpath(name).read_bytes() for name in _FILES]
-    except (ImportError, OSError):
+    except ImportError, OSError:
         contents = []
     if xxhash.xxh3_64_hexdigest(b"".join(contents)) != _CHECKSUM:
         raise PerceptideError(

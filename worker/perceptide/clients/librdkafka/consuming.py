@@ -25,7 +25,7 @@ def _headers(records: list[Message]) -> list[Any]:
     while len(column) < len(records):
         try:
             column.extend(map(Message.headers, unasked))
-        except (UnicodeDecodeError, SystemError):
+        except UnicodeDecodeError, SystemError:
             column.append(None)
     return column
 

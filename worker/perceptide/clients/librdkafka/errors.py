@@ -39,7 +39,7 @@ def translated(doing: str) -> Iterator[None]:
                 f"(100 MB by default). Raise that with --client-setting. ({error.args[0].str()})"
             ) from error
         raise failure(doing, code_of(error), error.args[0].str()) from error
-    except (NotImplementedError, RecursionError):
+    except NotImplementedError, RecursionError:
         raise
     except SystemError as error:
         if error.__cause__ and not isinstance(error.__cause__, KafkaException):

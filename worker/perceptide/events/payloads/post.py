@@ -21,7 +21,7 @@ class Post(NamedTuple):
     """An object in no known format. Its own id and text come first."""
     has_schema: bool = False
     """If so, every field is always written, and null only means that one is absent."""
-    before: "Post | None" = None
+    before: Post | None = None
     """For a row that was updated: as much as is known of what it held."""
     is_deleted: bool = False
 

@@ -15,7 +15,7 @@ HEADER_BYTES = 5
 
 
 @cache
-def open_catalogue(settings: RegistrySettings) -> "Catalogue":
+def open_catalogue(settings: RegistrySettings) -> Catalogue:
     """The process's one catalogue for these settings. Opening it sends no request."""
     try:
         from perceptide.events.registry.catalogue import Catalogue

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import httpx2
 import structlog
@@ -22,8 +22,6 @@ RETRY_SECONDS = 1
 REPORT_SECONDS = 60
 _NO_SUCH_SCHEMA = 40401, 40402, 40403
 """The registry's codes for a missing subject, version and id. Any other 404 means a wrong address."""
-
-T = TypeVar("T")
 
 
 class NotFound(Exception):
@@ -85,7 +83,7 @@ class Client:
         except NotFound:
             raise self._stop(f"has no place for the subject {subject!r}. Check --registry") from None
 
-    def _ask(self, request: Callable[[], T]) -> T:
+    def _ask[T](self, request: Callable[[], T]) -> T:
         """Make a request. No error quotes the library's or the server's words, which might hold a secret."""
         try:
             with self._lock:
@@ -106,7 +104,7 @@ class Client:
                     "--registry-cert"
                 ) from None
             raise self._outage(type(error).__name__, request) from None
-        except (ValueError, TypeError, AttributeError, KeyError):
+        except ValueError, TypeError, AttributeError, KeyError:
             raise self._stop("gave an answer that no Schema Registry would. Check --registry") from None
         self._note_answer()
         return answer
