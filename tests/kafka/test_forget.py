@@ -229,3 +229,22 @@ def test_wrong_calls_and_an_unknown_group_get_a_remedy(group):
     assert "Check --group" in group.forget("--id=1", status=1).stderr
     assert "Check --group" in group.command("export", status=1).stderr
     assert group.admin.topic(group.lessons) is None
+
+
+def test_labels_without_ids_are_erased_even_after_they_were_rolled_back(group):
+    group.send(posts(0, 20))
+    group.run()
+    moment = now()
+    group.send_raw_events(by("eve", [{"text": SECRET["text"], "label": "bad"}]))
+    group.run()
+    group.command("publish", "--at", moment)
+    group.forget("--labeller=eve", "--erase")
+    assert not has_secret(group)
+    assert exported(group) == posts(0, 20)
+
+
+def test_an_export_leaves_out_a_deleted_post_that_is_not_yet_erased(group):
+    group.send([*posts(0, 5), SECRET])
+    group.send_raw_events([{"delete": {"status": {"id_str": "secret"}}}])
+    group.run()
+    assert (group.model().learned, exported(group)) == (6, posts(0, 5))

@@ -1,10 +1,14 @@
 """Publishing, snapshots and trims."""
 
+import weakref
+
 import orjson
 import pytest
 
 from perceptide import Classifier
+from perceptide.clients.interface import Interrupted
 from perceptide.errors import PerceptideError
+from perceptide.log.replica import Replica
 from perceptide.model.model import Model
 from perceptide.settings import MEGABYTE
 from tests.kafka.groups import posts
@@ -187,3 +191,29 @@ def test_labels_of_a_live_group_are_renamed_merged_and_dropped(group, publish):
     group.forget_checkpoints()
     group.run()
     assert group.model().fingerprint() == fingerprint
+
+
+def test_a_worker_lets_its_model_go_before_it_reads_a_published_one_and_outlives_an_outage_then(
+    group, monkeypatch
+):
+    def vacate(replica):
+        old = weakref.ref(replica.model)
+        real(replica)
+        were_freed.append(old() is None)
+        if len(were_freed) == 1:
+            raise Interrupted("an outage")
+
+    real, were_freed = Replica.vacate, []
+    monkeypatch.setattr(Replica, "vacate", vacate)
+    group.send(posts(0, 200))
+    stop = group.start(checkpoint_every=1)
+    wait_until(lambda: group.learned() == 200)
+    group.publish(memory=32 * MEGABYTE)
+    group.send(posts(200, 300))
+    wait_until(lambda: group.learned() == 300)
+    stop()
+    assert (were_freed, group.model().settings.memory, group.ids()) == (
+        [True, True],
+        32 * MEGABYTE,
+        [*range(300)],
+    )

@@ -126,7 +126,10 @@ def test_a_post_that_was_labelled_elsewhere_or_deleted_is_not_offered(new_group)
     group = new_group(partitions=2)
     group.send(posts(0, 2, labelled=False) + posts(2, 3) + [{"id": "9", "text": "the only one"}], partition=0)
     group.send([{"id": "0", "label": "good"}], partition=0)
-    group.send_raw_events([{"delete": {"status": {"id_str": "1"}}}], partition=0)
+    # Whichever partition is read first, one of these deletes comes before its post.
+    group.send(posts(3, 4, labelled=False), partition=1)
+    group.send_raw_events([{"delete": {"status": {"id_str": "1"}}}], partition=1)
+    group.send_raw_events([{"delete": {"status": {"id_str": "3"}}}], partition=0)
     url, _ = open_desk(group)
     assert next_post(url)["text"] == "the only one"
     assert orjson.loads(call(url, "/review/next", {}, **JSON).body) == {"post": None}

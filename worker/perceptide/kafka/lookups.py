@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 
 import structlog
@@ -137,7 +137,8 @@ class Lookups:
                 log.error(
                     "cannot use the index of texts, so labels wait while it is built again", reason=str(error)
                 )
-                remove_index(self._job.state)
+                with suppress(OSError):
+                    remove_index(self._job.state)
                 pause = (
                     DISK_RETRY_SECONDS
                     if isinstance(error, sqlite3.OperationalError | OSError)

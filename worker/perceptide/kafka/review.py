@@ -123,10 +123,14 @@ class Review:
         for at, end in answered.items():
             if end > (start := self._read_to.get(at.partition, 0)):
                 tails[at] = range(max(start, end - 2 * share, admin.span(*at).start), end)
+        deleted: set[int] = set()
         for batch in scan_all(reader, tails, self._tick):
-            self._take(decode(batch, self._job.input_settings), model, share)
+            deleted |= self._take(decode(batch, self._job.input_settings), model, share)
             self._read_to[batch.partition] = batch.offsets[-1] + 1
         reader.start({})
+        # Only now, since a delete may have been read before its post on another partition.
+        for number, posts in self._pools.items() if deleted else ():
+            self._pools[number] = deque(one for one in posts if one[1] not in deleted)
         self._read_to |= {at.partition: tail.stop for at, tail in tails.items()}
 
         erased, pooled = self._replica.cursor.erased, (one for pool in self._pools.values() for one in pool)
@@ -138,8 +142,8 @@ class Review:
         if self._recent is None or kept[::-1] != self._recent:
             self._recent = kept[::-1]
 
-    def _take(self, batch: Batch, model: Model, share: int) -> None:
-        """Add a decoded batch's posts to their partition's pool, and obey its deletes in all pools."""
+    def _take(self, batch: Batch, model: Model, share: int) -> set[int]:
+        """Add a decoded batch's posts to their partition's pool. Returns the hashes of the ids it deletes."""
         examples, pool = batch.examples, self._pools[batch.partition]
         keys = [f"{batch.partition}:{offset}" for offset in batch.offsets]
         ids = [one or key for one, key in zip(batch.id_strings(), keys, strict=True)]
@@ -157,6 +161,4 @@ class Review:
         sizes = np.cumsum([len(post.example.contents.data) for *_, post in reversed(pool)])
         while len(pool) > min(share, max(1, int((sizes <= POOL_BYTES * share // POOL).sum()))):
             pool.popleft()
-        if deleted := {hashes[row] for row in batch.rows(Status.DELETE).tolist()}:
-            for number, posts in self._pools.items():
-                self._pools[number] = deque(one for one in posts if one[1] not in deleted)
+        return {hashes[row] for row in batch.rows(Status.DELETE).tolist()}

@@ -67,6 +67,9 @@ class Worker:
                     self._member.close()
 
     def _save(self, member: Member) -> None:
+        if member.replica.model.is_hollow:
+            log.info("stopped while taking up a model, which the next start reads from the log")
+            return
         member.replica.abandon()
         member.checkpointer.save_now()
         log.info("saved the model", learned=member.replica.model.learned)

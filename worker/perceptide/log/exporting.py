@@ -20,9 +20,10 @@ def export(lessons: LessonsLog, output: BinaryIO) -> History:
         start = lessons.span().start
         try:
             with tempfile.TemporaryFile() as gathered:
-                history = Timeline(lessons).history()
+                timeline = Timeline(lessons)
+                history, deleted = timeline.history(), timeline.noticed()
                 for rows in Replay(lessons, history).current(history.earlier + history.stretches):
-                    gathered.write(b"".join(_lines(rows)))
+                    gathered.write(b"".join(_lines(rows.only(~rows.has_id_among(deleted)))))
                 gathered.seek(0)
                 shutil.copyfileobj(gathered, output)
             return history

@@ -42,10 +42,10 @@ class Follower:
         if stranger := lessons.disowns(replica.cursor):
             raise PerceptideError(f"The worker's model is no longer the group's: {stranger}. {REPUBLISH}")
         if replica.cut_off or replica.cursor.next < lessons.span().start:
-            if (rebuilt := rebuild(lessons)) is None:
+            if (rebuilt := rebuild(lessons, replica.vacate)) is None:
                 raise Interrupted("the lessons log has lost its beginning")
             replica.replace(rebuilt.model, rebuilt.learned_to, rebuilt.cursor)
-            log.info("took up a snapshot, as the log was trimmed past this worker's model")
+            log.info("took up a snapshot, as this worker's model could not follow the log")
         lessons.reader.start({self._partition: replica.cursor.next})
         self.catch_up()
         return replica
@@ -106,7 +106,7 @@ class Follower:
         cursor = before.after(offset, written, record)
         match record:
             case Snapshot() if before.takes(record):
-                model = self._lessons.download(offset, record).model
+                model = self._lessons.download(offset, record, replica.vacate).model
                 replica.replace(model, record.learned_to, _past(cursor, batch, row))
                 self._lessons.reader.start({self._partition: offset + 1})
                 log.info("took up a published model", learned=model.learned, offset=offset)

@@ -40,7 +40,7 @@ class Selection:
             own = np.zeros(len(rows), np.bool_)
             own[[row for row, name in rows.labellers.items() if name == self.labeller]] = True
             chosen &= own
-        return chosen if self.ids is None else chosen & _has_id_among(rows, self.ids)
+        return chosen if self.ids is None else chosen & rows.has_id_among(self.ids)
 
 
 @dataclass
@@ -90,14 +90,14 @@ def _forget(
         for _, rows in read_stretches(lessons, timeline.everything()):
             outcome.ids.update(rows.only(selection(rows)).id_hashes().tolist())
         erased = np.array(sorted(outcome.ids - {NO_ID}), np.int64)
-    is_erased = partial(_has_id_among, ascending=erased)
+    is_erased = partial(Rows.has_id_among, ascending=erased)
 
     for rows in rewriter.sift(lambda rows: selection(rows) | is_erased(rows)):
         outcome.forgotten += len(rows)
         outcome.ids.update(rows.id_hashes().tolist())
     if replay.history.has_older_labels and selection.since < replay.history.time:
         _count_older(replay, selection, outcome)
-    if dry_run or not (outcome.forgotten or len(erased)):
+    if dry_run or not (outcome.forgotten or len(erased) or (erase and outcome.ids)):
         rewriter.writer.write_records([] if asked else [Cleared(timeline.end)])
         return outcome
 
@@ -122,10 +122,3 @@ def _count_older(replay: Replay, selection: Selection, outcome: Outcome) -> None
         outcome.may_be_older &= bool(in_ledger or is_unaccounted)
         if selection.is_by_id_alone:
             outcome.older = max(outcome.older, in_ledger)
-
-
-def _has_id_among(rows: Rows, ascending: Hashes) -> Mask:
-    if not len(ascending):
-        return np.zeros(len(rows), np.bool_)
-    hashes = rows.id_hashes()
-    return ascending.take(ascending.searchsorted(hashes), mode="clip") == hashes

@@ -101,6 +101,13 @@ class Rows(msgspec.Struct, kw_only=True, omit_defaults=True):
     def id_hashes(self) -> NDArray[np.int64]:
         return hash_ids(pack_json(self.ids))
 
+    def has_id_among(self, ascending: NDArray[np.int64]) -> Mask:
+        """For each row, whether the hash of its id is one of these."""
+        if not len(ascending):
+            return np.zeros(len(self), np.bool_)
+        hashes = self.id_hashes()
+        return ascending.take(ascending.searchsorted(hashes), mode="clip") == hashes
+
     def examples(self, dimensions: int = 0) -> Examples:
         """They count as encoded, so that no worker makes a vector of its own for them."""
         examples = Examples.of(self.texts, self.labels, self.attributes)

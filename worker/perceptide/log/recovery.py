@@ -63,16 +63,16 @@ def recover(
     )
 
 
-def rebuild(lessons: LessonsLog) -> Replica | None:
+def rebuild(lessons: LessonsLog, make_room: Callable[[], None] = lambda: None) -> Replica | None:
     """The latest model that the log holds whole. None if the log has not begun."""
     start = lessons.span().start
     try:
         base, publications = _look_back(lessons)
         if publications:
-            return _from_publication(lessons, base, *publications[-1])
+            return _from_publication(lessons, base, *publications[-1], make_room)
         match base:
             case offset, Snapshot() as snapshot:
-                if (replica := lessons.download(offset, snapshot)).cursor != NOWHERE:
+                if (replica := lessons.download(offset, snapshot, make_room)).cursor != NOWHERE:
                     return replica
             case offset, Header() as header:
                 check_version(header.model_version)
@@ -141,9 +141,11 @@ def _first_cursor(lessons: LessonsLog, base: Start) -> Cursor:
     return replace(cursor, model_version=base[1].model_version) if base else cursor
 
 
-def _from_publication(lessons: LessonsLog, base: Start, offset: int, publication: Snapshot) -> Replica:
+def _from_publication(
+    lessons: LessonsLog, base: Start, offset: int, publication: Snapshot, make_room: Callable[[], None]
+) -> Replica:
     """The replica just after a publication. The lessons before it are read only for their input offsets."""
     survey = Survey(lessons, _first_cursor(lessons, base), dict(taught_by(base[1])) if base else {})
     for _ in survey.advance(offset + 1):
         pass
-    return Replica(lessons.download(offset, publication).model, survey.learned_to, survey.cursor)
+    return Replica(lessons.download(offset, publication, make_room).model, survey.learned_to, survey.cursor)

@@ -1,14 +1,14 @@
 """Learning a history again, from its current labels alone. Forgetting, rollback and export all do this."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 
 import msgspec
 import numpy as np
 
 from perceptide.log.current import current_labels
 from perceptide.log.history import History, Stretch
-from perceptide.log.lesson import Rows, UnreadableLesson, read_lesson
+from perceptide.log.lesson import FORMAT, Rows, UnreadableLesson, read_lesson
+from perceptide.log.records import refuse_newer
 from perceptide.log.topic import LessonsLog
 from perceptide.model.labels import Labels
 from perceptide.settings import Label, names_in
@@ -26,9 +26,11 @@ def read_stretches(
         for entry in lessons.read(stretch.start, stretch.end):
             if entry.key != key or not entry.value:
                 continue
-            with suppress(UnreadableLesson):
+            try:
                 parts.append(_COPIES.decode(entry.value) if key else read_lesson(entry.value)[1])
                 parts[-1].times = parts[-1].times if key else [entry.time] * len(parts[-1])
+            except UnreadableLesson:
+                refuse_newer(entry.value, FORMAT)
             if (size := size + len(entry.value)) >= _GROUP_BYTES:
                 yield from _group(stretch, parts, encoder)
                 parts, size = [], 0

@@ -30,7 +30,7 @@ class Replica:
         self.cursor = cursor
         """Where in the log the model stands, not counting what is provisional."""
         self.cut_off = False
-        """Whether the log was trimmed past the cursor, so that the model must come from a snapshot."""
+        """Whether the model must come from a snapshot: it is hollow, or the log was trimmed past it."""
         self._unsettled: deque[Lesson] = deque()
         self._undone = False
         """Whether the model now lacks all of the unsettled lessons; otherwise it has them all."""
@@ -83,6 +83,10 @@ class Replica:
         """Undo every unsettled lesson for good. Batches that were prepared before must be dropped too."""
         self._undo()
         self._unsettled.clear()
+
+    def vacate(self) -> None:
+        """Let the model go, to make room for the one that `replace` will bring. Until then it is cut off."""
+        self.model, self._undone, self.cut_off = self.model.hollow(), True, True
 
     def replace(self, model: Model, learned_to: Offsets, cursor: Cursor) -> None:
         """Another model takes over. Unsettled lessons come after it in the log, so it will learn them."""

@@ -1,6 +1,7 @@
 """The upkeep of the lessons log, on a thread of its own: snapshots, erasing deleted posts, and trimming."""
 
 import secrets
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -203,7 +204,7 @@ class Snapshotter:
             with closing(self._clients.reader(self._topic, upkeep.group)) as reader:
                 lessons = LessonsLog(upkeep.topic, admin, reader, self._tick, upkeep.scratch)
                 outcome = forget(self._clients, lessons, None, erase=True)
-        except (PerceptideError, OSError) as error:
+        except (PerceptideError, OSError, sqlite3.Error) as error:
             self._erase_at = time.monotonic() + min(FIRST_RETRY_SECONDS, self._every)
             log.error("could not erase the posts that were deleted", reason=str(error))
             return False

@@ -3,7 +3,7 @@
 import gc
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +31,7 @@ from perceptide.log.records import Record, Snapshot, outgoing, refuse_newer
 from perceptide.log.replica import Replica
 from perceptide.model.model import Model, check_version
 from perceptide.settings import lessons_topic
-from perceptide.state.checkpoint import DamagedCheckpoint, read_open_checkpoint
+from perceptide.state.checkpoint import DamagedCheckpoint, ReadInto, read_open_checkpoint
 
 log = structlog.get_logger()
 
@@ -153,16 +153,24 @@ class LessonsLog:
                 return f"the lessons topic {name!r} was truncated, and offset {cursor.last} written anew"
         return None
 
-    def load(self, chunk_key: str, first: int, end: int) -> tuple[Model, dict[str, Any]]:
+    def load(
+        self, chunk_key: str, first: int, end: int, make_room: Callable[[], None] = lambda: None
+    ) -> tuple[Model, dict[str, Any]]:
         """The model and the `extra` of the checkpoint in these chunks. Raises OffsetGone.
 
         It passes through a file, so that it is verified before it is believed and is never in memory twice.
+        `make_room` is called once it is verified, before it takes any memory.
         """
+
+        def restore(header: dict[str, Any], read_into: ReadInto) -> Model:
+            make_room()
+            return Model.restore(header, read_into)
+
         name, key = f"The snapshot at offset {end} of {self.topic.name!r}", chunk_key.encode()
         try:
             with tempfile.TemporaryFile(dir=self.scratch) as file:
                 file.writelines(entry.value or b"" for entry in self.read(first, end) if entry.key == key)
-                model, header = read_open_checkpoint(file, name)
+                model, header = read_open_checkpoint(file, name, restore)
         except DamagedCheckpoint as damage:
             raise BrokenLog(f"{damage} {REPUBLISH}") from damage
         except OSError as error:
@@ -172,10 +180,12 @@ class LessonsLog:
             ) from error
         return model, header["extra"]
 
-    def download(self, offset: int, snapshot: Snapshot) -> Replica:
+    def download(
+        self, offset: int, snapshot: Snapshot, make_room: Callable[[], None] = lambda: None
+    ) -> Replica:
         """The model that the snapshot whose last record is at `offset` stands for. Raises OffsetGone."""
         check_version(snapshot.model_version)
-        model, extra = self.load(snapshot.chunk_key, snapshot.first, offset)
+        model, extra = self.load(snapshot.chunk_key, snapshot.first, offset, make_room)
         if snapshot.published and snapshot.at >= 0:
             for entry in self.read(snapshot.at, offset):
                 if entry.key is None:

@@ -33,6 +33,7 @@ MODEL_VERSION = 2
 
 _BLOCKS_A_SCAN = 1 << 17
 _RESERVED_AT_ONCE = 1 << 16
+_CHECKPOINT_SECONDS = 10
 
 
 class Model:
@@ -59,6 +60,8 @@ class Model:
         """Hold it to see the model unchanged across several calls, of which none may learn."""
         self._provisional: deque[list[UndoRecord]] = deque()
         self._frozen: list[Frozen] = []
+        self.is_hollow = False
+        """Whether it only stands in for another, whose totals it reports. It must not answer or be saved."""
         if started:
             self._start_labels(has_vectors=0)
 
@@ -278,6 +281,19 @@ class Model:
                 frozen.keep(undo)
             self._frozen.append(frozen)
             return frozen
+
+    def hollow(self) -> Model:
+        """A stand-in with this model's settings, labels and totals, which takes next to no memory.
+
+        It first gives a checkpoint that is under way a moment to end, as that keeps this model in memory.
+        """
+        for frozen in list(self._frozen):
+            frozen.done.wait(_CHECKPOINT_SECONDS)
+        model = Model(self.settings, started=False)
+        with self.lock:
+            as_bytes(model._table.state)[:] = as_bytes(self._table.state)
+            model._labels, model.is_hollow = Labels(self.settings, self.labels), True
+        return model
 
     def _release(self, frozen: Frozen) -> None:
         with self.lock:

@@ -178,7 +178,7 @@ class Frozen(AbstractContextManager["Frozen"]):
         self._arrays = list(map(_FrozenArray, arrays))
         self._lock, self._on_close = lock, on_close
         self._reader: int | None = None
-        self._done = threading.Event()
+        self.done = threading.Event()
 
     def keep(self, undo: UndoRecord) -> None:
         """Keep the values that were overwritten after the instant. The caller must hold the model's lock."""
@@ -188,7 +188,7 @@ class Frozen(AbstractContextManager["Frozen"]):
     def wait_for_reader(self) -> None:
         """Block while too many old values are kept, so that a slow disk cannot fill memory with them."""
         while sum(array.kept_bytes for array in self._arrays) > _MOST_KEPT_BYTES:
-            if self._reader in (None, threading.get_ident()) or self._done.wait(0.01):
+            if self._reader in (None, threading.get_ident()) or self.done.wait(0.01):
                 return
 
     def chunks(self) -> Iterator[memoryview]:
@@ -199,6 +199,6 @@ class Frozen(AbstractContextManager["Frozen"]):
             yield from array.chunks(self._lock)
 
     def __exit__(self, *_: object) -> None:
-        if not self._done.is_set():
-            self._done.set()
+        if not self.done.is_set():
+            self.done.set()
             self._on_close(self)

@@ -2,8 +2,9 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,11 +52,18 @@ class Refused(Exception):
 class _Shown:
     post: Post
     answer: str | None
-    before: Label | None
-    """The label that the post had, which an undo restores."""
     how: str
     """Why it was shown: "random", "uncertain" or "latest"."""
     given: Label | None = None
+    before: Label | None = None
+    """The label that the post had when it was given one here, which an undo restores."""
+    is_undone: bool = False
+    """If so, the model may not have taken the label back yet."""
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether it was offered or labelled, and did not just pass through the list of latest posts."""
+        return self.how != "latest" or self.given is not None
 
 
 class Desk:
@@ -105,6 +113,8 @@ class Desk:
             rules = Labels(model.settings, model.labels)
             if rules.without_missing(label) != label or rules.admit(label) is None:
                 raise Refused("The model does not take that label.")
+            if shown.given is None and not shown.is_undone:
+                [shown.before] = _labels_of([shown.post], shown.post.example, model)
             self._posts.send(shown.post, label, labeller, shown.how == "random")
             shown.given = label
 
@@ -113,7 +123,7 @@ class Desk:
         with self._lock:
             if (shown := self._find(key)).given is not None:
                 self._posts.send(shown.post, shown.before, labeller, False)
-                shown.given = None
+                shown.given, shown.is_undone = None, True
 
     def _find(self, key: str) -> _Shown:
         if key not in self._shown:
@@ -124,11 +134,11 @@ class Desk:
         """The recent posts, with the model's answers brought up to date."""
         model, self._recent = self._posts.model, self._posts.recent()
         recent = self._recent or ()
-        if (version := (model, model.learned, model.label_counts, recent)) != self._scored:
+        if (version := (weakref.ref(model), model.learned, model.label_counts, recent)) != self._scored:
             examples = Examples.joined([post.example for post in recent])
             with model.lock:
                 answers, self._names = model.run(examples, learn=False), model.labels
-                self._labels = model.labels_of(examples)
+                self._labels = _labels_of(recent, examples, model)
             self._texts, self._probabilities = examples.texts, answers.probabilities[:, 0]
             self._margins = margins(self._probabilities, model.settings.multi_label)
             self._answers = [self._names[guess] if guess >= 0 else None for guess in answers.guesses[:, 0]]
@@ -139,23 +149,19 @@ class Desk:
 
     def _label_of(self, place: int) -> Label | None:
         """A post's label, even if that is still on its way to the model."""
-        post = (self._recent or ())[place]
-        shown = self._shown.get(post.key)
-        # A post that came with a label but no id is in no ledger.
-        inline = post.example.labels.distinct[0] if post.id == post.key else None
-        known = shown.given if shown else None, self._labels[place], inline
-        return next((label for label in known if label is not None), None)
+        shown = self._shown.get((self._recent or ())[place].key)
+        return shown.given if shown and shown.given is not None else self._labels[place]
 
     def _show(self, place: int, how: str) -> dict[str, Any]:
         post, answer, scores = (self._recent or ())[place], self._answers[place], self._probabilities[place]
         shown = self._shown.get(post.key)
         if not shown or (shown.given is None and (how != "latest" or shown.how == "latest")):
             self._shown.pop(post.key, None)
-            self._shown[post.key] = _Shown(
-                post, answer, self._label_of(place) if not shown else shown.before, how
+            if len(self._shown) >= _REMEMBERED:
+                del self._shown[min(self._shown, key=lambda key: self._shown[key].is_needed)]
+            self._shown[post.key] = (
+                replace(shown, answer=answer, how=how) if shown else _Shown(post, answer, how)
             )
-            if len(self._shown) > _REMEMBERED:
-                del self._shown[min(self._shown, key=lambda key: self._shown[key].how != "latest")]
         likeliest = np.argsort(-scores, kind="stable")[:CANDIDATES].tolist() if answer else []
         return {
             "key": post.key,
@@ -166,6 +172,14 @@ class Desk:
             "label": self._label_of(place),
             "is_random": how == "random",
         }
+
+
+def _labels_of(posts: Sequence[Post], examples: Examples, model: Model) -> list[Label | None]:
+    """The label with which the model learned each post. One that came with no id is in no ledger."""
+    return [
+        post.example.labels.distinct[0] if label is None and post.id == post.key else label
+        for post, label in zip(posts, model.labels_of(examples), strict=True)
+    ]
 
 
 def _hit_rates(labelled: list[_Shown]) -> dict[str, Any]:

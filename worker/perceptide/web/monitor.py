@@ -5,6 +5,7 @@ Recording a batch only queues three of its columns. The sums are made once a sec
 
 import threading
 import time
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ class Monitor:
         self._beaten_at: float | None = None
         self._checkpointed_at = self.now()
         self._current_model: Callable[[], Model | None] = lambda: None
-        self._checked_model: Model | None = None
+        self._checked_model: weakref.ref[Model] | None = None
         self._model_drifts = 0
         self.second = int(self.now())
         """The second to which the queued batches belong."""
@@ -164,8 +165,8 @@ class Monitor:
         if (model := self.model) is None:
             return
         drifts = model.drifts
-        if model is not self._checked_model:
-            self._checked_model, self._model_drifts = model, drifts
+        if weakref.ref(model) != self._checked_model:
+            self._checked_model, self._model_drifts = weakref.ref(model), drifts
         elif drifts > self._model_drifts:
             # The count dips when a batch is undone, so only a new high is news.
             log.warning("drift: the latest labels contradict the model", drifts=drifts)

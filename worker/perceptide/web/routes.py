@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from perceptide.engine.answer import ask
 from perceptide.events.batch import PREDICTED, Batch, Cause
 from perceptide.events.decode import decode
 from perceptide.events.values import Refusal, read_label, read_labeller
+from perceptide.model.model import Model
 from perceptide.review.desk import Desk, Refused
 from perceptide.settings import InputSettings
 from perceptide.web.dashboard import Dashboard
@@ -27,6 +29,7 @@ from perceptide.web.metrics import registry_for
 from perceptide.web.monitor import STUCK_SECONDS, Monitor
 
 STATIC = Path(__file__).with_name("static")
+SWITCH_SECONDS = 5
 PUBLIC_PATHS = ("/metrics", "/healthz", "/readyz")
 PREDICT_RATE = RateLimitItemPerSecond(200)
 """The limit for all callers together, since each call slows the stream."""
@@ -132,9 +135,17 @@ class Routes(Bottle):
             raise HTTPError(503, "The worker is recovering its model or its connection.")
         return self._health()
 
-    def _predict(self) -> bytes:
-        if (model := self._monitor.model) is None:
+    def _model(self) -> Model:
+        """The worker's model. While a published one is being read in, this waits a moment for it."""
+        deadline = time.monotonic() + SWITCH_SECONDS
+        while (model := self._monitor.model) and model.is_hollow and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if model is None or model.is_hollow:
             raise HTTPError(503, "The worker is still recovering its model.", Retry_After="1")
+        return model
+
+    def _predict(self) -> bytes:
+        model = self._model()
         body = request.body.read()
         if not self._limiter.hit(PREDICT_RATE, cost=min(1 + len(body) // BYTES_A_CALL, PREDICT_RATE.amount)):
             raise HTTPError(429, "Too many requests. For bulk work, use the input topic.", Retry_After="1")
@@ -150,6 +161,7 @@ class Routes(Bottle):
     def _desk(self) -> Desk:
         if not self._monitor.desk:
             raise HTTPError(404, "Labels are taken only by a running worker that was started with --review.")
+        self._model()
         return self._monitor.desk
 
     def _review(self, action: str) -> bytes:
