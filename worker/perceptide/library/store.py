@@ -12,6 +12,7 @@ import numpy as np
 from perceptide.compiled import Array, kernel, step
 from perceptide.library.inputs import Instance
 from perceptide.model import bayes, perceptron
+from perceptide.model.chains import NO_LIST
 from perceptide.model.layout import LANES, MATCH, NONE, PERCEPTRON, Table, block_type
 from perceptide.model.table import block_for, insert, new_table, with_slots_for
 from perceptide.text import hashing
@@ -108,7 +109,7 @@ def _lay_blocks(table: Table, heads: Array, owners: Array, groups: Array) -> Arr
     places = np.empty(len(owners), np.int64)
     for at, owner in enumerate(owners):
         _add_heads(table, heads[owner : owner + 1], groups[at] * LANES)
-        places[at] = block_for(table, heads[owner], groups[at] * LANES)
+        places[at] = block_for(table, heads[owner], groups[at] * LANES, NO_LIST)
     return places
 
 
@@ -135,7 +136,7 @@ def least_count(blocks: Array, heads: Array, values: Array, truths: Array) -> fl
 @kernel
 def add_counts(table: Table, heads: Array, values: Array, truths: Array) -> None:
     for at in range(len(heads)):
-        bayes.count_feature(table, heads[at], values[at], truths)
+        bayes.count_feature(table, heads[at], values[at], truths, NO_LIST)
 
 
 @kernel
@@ -164,7 +165,12 @@ def _as_matches(heads: Array, values: Array) -> Array:
 @kernel
 def sum_weights(table: Table, works: Array, heads: Array, values: Array) -> Array:
     """The perceptron's score, w.x, for each label."""
-    perceptron.score(table, _as_matches(heads, values), works[0])
+    works[0]["signals"][PERCEPTRON, : bayes.lanes_in_use(table.state[0])] = 0
+    for at in range(len(heads)):
+        block = heads[at]
+        while block != NONE:
+            perceptron.add_weights(table.blocks[block], values[at], works[0])
+            block = table.blocks[block]["next"]
     return works[0]["signals"][PERCEPTRON, : table.state[0]["labels"]].copy()
 
 
@@ -204,5 +210,6 @@ def correct(
     perceptron.correct(table, _as_matches(heads, values), works[0], planned, 1.0, decay)
     for at in range(len(heads)):
         for place in range(planned):
-            block, lane = table.blocks[block_for(table, heads[at], labels[place])], labels[place] % LANES
+            block = table.blocks[block_for(table, heads[at], labels[place], NO_LIST)]
+            lane = labels[place] % LANES
             block["counts"][lane] += earlier * (block["weights"][lane] - before[at, place])

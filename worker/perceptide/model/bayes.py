@@ -7,16 +7,16 @@ feature never met gets zero, and needs neither room nor time.
 
 import numpy as np
 
-from perceptide.compiled import Array, Record, step
-from perceptide.model import forgetting
+from perceptide.compiled import Array, Record, signed, step
+from perceptide.model import lanes
 from perceptide.model.arithmetic import log
+from perceptide.model.chains import first_of
 from perceptide.model.layout import LANES, NONE, PRIOR, Table
 from perceptide.model.table import block_for
-from perceptide.text.features import FAMILIES, FAMILY_BITS
+from perceptide.text.features import FAMILIES
 
 SMOOTHING = 2.0
 _SALIENCE_SMOOTHING = 4.0
-_LARGEST_PRODUCT = 1e200
 _USUAL_VOLUME = 500.0
 _MOST_AVERAGES = 8.0
 
@@ -47,37 +47,8 @@ def lanes_in_use(state: Record) -> int:
 
 
 @step
-def score(table: Table, matches: Array, work: Record, scale: float, multi_label: bool) -> None:
-    """Set each family's signal to the evidence of `matches`, times `scale`."""
-    state, products, signals = table.state[0], work["products"], work["signals"]
-    for family in range(FAMILIES):
-        for label in range(lanes_in_use(state)):
-            products[family, label], signals[family, label] = 1, 0
-    # Ratios are multiplied, so that one logarithm serves many features. No product exceeds the bound.
-    bound, most_per_count = 1.0, 0.0
-    for label in range(state["labels"]):
-        most_per_count = max(most_per_count, work["per_pseudocount"][label])
-    for found in matches:
-        head = table.blocks[np.uint64(found["block"])]
-        if found["weight"] == 1:
-            _add_evidence(table, head, 1.0, work)  # The constant compiles the weighted case away.
-            bound *= 1 + head["total"] * most_per_count
-            if bound > _LARGEST_PRODUCT:
-                _take_logarithms(state, work, 1.0)
-                bound = 1.0
-        else:
-            _add_evidence(table, head, found["weight"], work)
-        if multi_label:
-            # The term that all labels share cancels in a softmax, but not where each is judged alone.
-            total = head["total"] * forgetting.counts_left(table, head)
-            common = found["weight"] * log(1 + total / SMOOTHING)
-            for label in range(state["labels"]):
-                signals[head["key"] & FAMILY_BITS, label] -= common
-    _take_logarithms(state, work, scale)
-
-
-@step
-def _take_logarithms(state: Record, work: Record, scale: float) -> None:
+def take_logarithms(state: Record, work: Record, scale: float) -> None:
+    """Move the products into the signals, and scale those."""
     products, signals = work["products"], work["signals"]
     for family in range(FAMILIES):
         for label in range(state["labels"]):
@@ -86,21 +57,18 @@ def _take_logarithms(state: Record, work: Record, scale: float) -> None:
 
 
 @step
-def _add_evidence(table: Table, block: Record, weight: float, work: Record) -> None:
-    """Add one feature's evidence: to the products if its weight is 1, and else straight to the signals."""
-    family, left = block["key"] & FAMILY_BITS, forgetting.counts_left(table, block)
-    while True:
-        first = np.int64(block["group"]) * LANES
+def add_evidence(block: Record, family: int, left: float, weight: float, work: Record) -> None:
+    """Add a block's evidence: to the products if its feature's weight is 1, and else straight to the signals.
+
+    `left` is what fading has left of the counts.
+    """
+    first, products = signed(block["group"]) * LANES, work["products"][family]
+    ratios = 1.0 + lanes.load(block["counts"], 0) * left * lanes.load(work["per_pseudocount"], first)
+    if weight == 1:
+        lanes.store(products, first, lanes.load(products, first) * ratios)
+    else:
         for lane in range(LANES):
-            label = np.uint64(first + lane)
-            ratio = 1 + block["counts"][lane] * left * work["per_pseudocount"][label]
-            if weight == 1:
-                work["products"][family, label] *= ratio
-            else:
-                work["signals"][family, label] += weight * log(ratio)
-        if block["next"] == NONE:
-            return
-        block = table.blocks[np.uint64(block["next"])]
+            work["signals"][family, np.uint64(first + lane)] += weight * log(ratios[lane])
 
 
 @step
@@ -128,24 +96,34 @@ def count_labels(state: Record, truths: Array, matches: Array) -> None:
 
 
 @step
-def count_feature(table: Table, head: int, weight: float, truths: Array) -> None:
+def count_feature(table: Table, head: int, weight: float, truths: Array, listed: Array) -> None:
     table.blocks[np.uint64(head)]["total"] += weight
     for truth in truths:
-        block = block_for(table, head, truth)
+        block = block_for(table, head, truth, listed)
         if block != NONE:
             table.blocks[np.uint64(block)]["counts"][np.uint64(truth % LANES)] += weight
 
 
 @step
-def set_salience(table: Table, at: int, work: Record) -> None:
+def set_salience(table: Table, found: Record, work: Record) -> None:
     """Set a feature's salience: the root of the part of its count that exceeds its labels' shares."""
-    head = block = table.blocks[np.uint64(at)]
-    total, excess = np.float64(head["total"]), 0.0
-    while True:
-        for lane in range(LANES):
-            label = np.uint64(np.int64(block["group"]) * LANES + lane)
-            excess += max(block["counts"][lane] - total * work["share"][label], 0.0)
-        if block["next"] == NONE:
-            break
-        block = table.blocks[np.uint64(block["next"])]
+    head = block = table.blocks[np.uint64(found["block"])]
+    total = np.float64(head["total"])
+    excess = _add_excess(0.0, head, total, work)
+    if head["next"] != NONE:
+        listed = work["listed"][found["start"] : found["end"]]
+        while block["next"] != first_of(listed):
+            block = table.blocks[np.uint64(block["next"])]
+            excess = _add_excess(excess, block, total, work)
+        for link in listed:
+            excess = _add_excess(excess, table.blocks[np.uint64(link["block"])], total, work)
     head["salience"] = np.sqrt(np.float32(excess) / np.float32(total + _SALIENCE_SMOOTHING))
+
+
+@step
+def _add_excess(excess: float, block: Record, total: float, work: Record) -> float:
+    shares = lanes.load(work["share"], signed(block["group"]) * LANES)
+    beyond = lanes.positive_part(lanes.load(block["counts"], 0) - total * shares)
+    for lane in range(LANES):
+        excess += beyond[lane]
+    return excess

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perceptide.compiled import Array, kernel, step
-from perceptide.model import bayes, blend, discriminant, forgetting, perceptron
+from perceptide.model import bayes, blend, discriminant, forgetting, perceptron, scoring
 from perceptide.model.layout import DENSE, LANES, LEXICON, NONE, PRIOR, Table
 from perceptide.model.online import Scratch, length_scale
 from perceptide.model.table import match
@@ -125,8 +125,7 @@ def contributions(
     work["signals"][PRIOR:, :] = 0
     perceptron.set_inputs(table, matches[:known])
     for at in range(known):
-        bayes.score(table, matches[at : at + 1], work, scale, multi_label)
-        perceptron.score(table, matches[at : at + 1], work)
+        scoring.score(table, matches[at : at + 1], work, scale, multi_label)
         blend.combine(work, state["labels"], state["blend_weights"])
         parts[matches[at]["item"]] = work["logits"][guess] - (0 if rival == NONE else work["logits"][rival])
     return parts

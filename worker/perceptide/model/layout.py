@@ -98,6 +98,8 @@ SECTIONS = [*FIELD_OF_SECTION, "lexicon", "dense", "blocks", "spellings", "ledge
 
 # Rows a whole number of pages apart would compete for the same few cache lines.
 _ROW = MAX_LABELS + 24
+_MOST_LISTED = 1 << 16
+LINK = np.dtype([("block", "i4"), ("owner", "u2"), ("group", "u2")], align=True)
 WORK = np.dtype(
     [
         ("prior", "f8", (_ROW,)),
@@ -120,14 +122,25 @@ WORK = np.dtype(
         ("centred", "f8", (MAX_DIMENSIONS,)),  # the same, less the mean of all
         ("residual", "f8", (MAX_DIMENSIONS,)),  # this and the next are a discriminant's own
         ("solved", "f8", (MAX_DIMENSIONS,)),
+        ("queue", LINK, (_MOST_LISTED,)),  # this and the next hold the blocks of the event's `chains`
+        ("listed", LINK, (_MOST_LISTED,)),
     ],
     align=True,
 )
 """Scratch space for one event."""
 
-MATCH = np.dtype([("block", "i4"), ("item", "i4"), ("weight", "f8"), ("input", "f8")], align=True)
-"""One feature of the event at hand: its head block, its place in `Features.items`, its weight for naive
-Bayes and its input to the perceptron."""
+MATCH = np.dtype(
+    [
+        ("block", "i4"),  # its head
+        ("item", "i4"),  # its place in `Features.items`
+        ("weight", "f8"),  # for naive Bayes
+        ("input", "f8"),  # to the perceptron
+        ("start", "i4"),  # where its chain begins and ends in `work["listed"]`
+        ("end", "i4"),
+    ],
+    align=True,
+)
+"""One feature of the event at hand."""
 
 
 class Vectors(NamedTuple):

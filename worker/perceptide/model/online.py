@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from perceptide.compiled import Array, Record, kernel, signed, specialised, step
-from perceptide.model import bayes, blend, dense, discriminant, forgetting, order, perceptron
+from perceptide.model import bayes, blend, dense, discriminant, forgetting, order, perceptron, scoring
 from perceptide.model import ledger as ledgers
+from perceptide.model.chains import list_chains
 from perceptide.model.layout import (
     LANES,
     LEXICON,
@@ -116,9 +117,9 @@ def predict_then_learn(
                     push_back(table, work, matches[:known], work["replaced"][:replaced], labels)
             known = match(table, features, event, matches)
             bayes.set_priors(state, work, multi_label)
-            bayes.score(table, matches[:known], work, length_scale(matches), multi_label)
+            list_chains(table, matches[:known], work)
             perceptron.set_inputs(table, matches[:known])
-            perceptron.score(table, matches[:known], work)
+            scoring.score(table, matches[:known], work, length_scale(matches), multi_label)
             tone_signals = work["signals"][LEXICON]
             discriminant.score(
                 table.lexicon, vectors.tone, state["labels"], discriminant.OF_TONE, tone_signals
@@ -334,8 +335,11 @@ def _update_table(
     bayes.count_labels(state, truths, matches)
     bayes.set_shares(state, work)
     for found in matches[:stored]:
-        bayes.count_feature(table, found["block"], found["weight"], truths)
-        bayes.set_salience(table, found["block"], work)
+        bayes.count_feature(
+            table, found["block"], found["weight"], truths, work["listed"][found["start"] : found["end"]]
+        )
+    for found in matches[:stored]:
+        bayes.set_salience(table, found, work)
 
 
 @step

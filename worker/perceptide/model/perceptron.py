@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from perceptide.compiled import Array, Record, step
-from perceptide.model import forgetting
-from perceptide.model.bayes import lanes_in_use
+from perceptide.compiled import Array, Record, signed, step
+from perceptide.model import lanes
 from perceptide.model.layout import LANES, NONE, PERCEPTRON, Table
 from perceptide.model.table import block_for
 
@@ -35,20 +34,10 @@ def input_scale(head: Record) -> float:
 
 
 @step
-def score(table: Table, matches: Array, work: Record) -> None:
-    state, signals = table.state[0], work["signals"]
-    for label in range(lanes_in_use(state)):
-        signals[PERCEPTRON, label] = 0
-    for found in matches:
-        block = table.blocks[np.uint64(found["block"])]
-        value = found["input"] * forgetting.weights_left(table, block)
-        while True:
-            first = np.int64(block["group"]) * LANES
-            for lane in range(LANES):
-                signals[PERCEPTRON, np.uint64(first + lane)] += block["weights"][lane] * value
-            if block["next"] == NONE:
-                break
-            block = table.blocks[np.uint64(block["next"])]
+def add_weights(block: Record, value: float, work: Record) -> None:
+    """Add a block's weights, times the input of its feature, to the perceptron's signal."""
+    first, signals = signed(block["group"]) * LANES, work["signals"][PERCEPTRON]
+    lanes.store(signals, first, lanes.load(signals, first) + lanes.load(block["weights"], 0) * value)
 
 
 @step
@@ -126,7 +115,7 @@ def correct(table: Table, matches: Array, work: Record, planned: int, rate: floa
         step_size = rate * found["input"] * shrinkage
         for at in range(planned):
             label = work["corrected"][at]
-            block = block_for(table, found["block"], label)
+            block = block_for(table, found["block"], label, work["listed"][found["start"] : found["end"]])
             if block != NONE:
                 lane = np.uint64(label % LANES)
                 table.blocks[np.uint64(block)]["weights"][lane] += step_size * work["corrections"][at]

@@ -12,6 +12,7 @@ import numpy as np
 from perceptide.compiled import Array, Record, kernel, signed, step
 from perceptide.model import discriminant, forgetting
 from perceptide.model.bayes import lanes_in_use
+from perceptide.model.chains import NO_LIST
 from perceptide.model.layout import FIELD_OF_SECTION, LANES, LEARNING_STATE, LEXICON, NONE, Table, as_bytes
 from perceptide.model.ledger import Ledger, link_all
 from perceptide.model.table import MOST_LAPS, block_for, insert, with_slots_for
@@ -192,7 +193,7 @@ def _copy_features(blocks: Array, heads: Array, numbers: Array, table: Table, pl
                 if label == NONE or (count == 0 and weight == 0):
                     continue
                 head = insert(table, source["key"], label) if head == NONE else head
-                block = NONE if head == NONE else block_for(table, head, label)
+                block = NONE if head == NONE else block_for(table, head, label, NO_LIST)
                 if block != NONE:
                     _add_to_lane(table.blocks[block], label % LANES, count, weight, source["total"])
             at = signed(blocks[at]["next"])

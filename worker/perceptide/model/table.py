@@ -7,7 +7,7 @@ takes the features whose time is up. Learning a feature buys it one more lap, so
 import numpy as np
 
 from perceptide.compiled import Array, kernel, prefetch, signed, step
-from perceptide.model import index
+from perceptide.model import chains, index
 from perceptide.model.discriminant import new_learner
 from perceptide.model.layout import BLOCK, LANES, NONE, SPELLING, STATE, Table
 from perceptide.model.undo import log_old_value, undo_log_for
@@ -66,6 +66,7 @@ def match(table: Table, features: Features, event: int, matches: Array) -> int:
         unknown = item - first - known
         found = matches[np.uint64(known if is_known else size - 1 - unknown)]
         found["block"], found["item"], found["weight"] = block, item, items[np.uint64(item)]["weight"]
+        found["start"] = found["end"] = 0
         known += is_known
     at = 0
     while at < known:
@@ -88,6 +89,7 @@ def _swap(matches: Array, one: int, other: int) -> None:
     a["item"], b["item"] = b["item"], a["item"]
     a["weight"], b["weight"] = b["weight"], a["weight"]
     a["input"], b["input"] = b["input"], a["input"]
+    a["start"], b["start"], a["end"], b["end"] = b["start"], a["start"], b["end"], a["end"]
 
 
 @step
@@ -119,7 +121,7 @@ def insert_unknown(table: Table, features: Features, matches: Array, known: int,
         head = insert(table, features.items[np.uint64(matches[at]["item"])]["key"], label)
         if head == NONE:
             return at
-        matches[at]["block"] = head
+        matches[at]["block"], matches[at]["end"] = head, matches[at]["start"]
     return len(matches)
 
 
@@ -140,17 +142,15 @@ def spell_recurring(table: Table, features: Features, matches: Array) -> None:
 
 
 @step
-def block_for(table: Table, head: int, label: int) -> int:
+def block_for(table: Table, head: int, label: int, listed: Array) -> int:
     """The feature's block for `label`, added if need be and ready to change; NONE if there is no room.
 
-    The caller must have logged the head for undo.
+    The caller must have logged the head for undo. `listed` is the end of its chain, or `chains.NO_LIST`.
     """
     blocks, group = table.blocks, label // LANES
     if blocks[np.uint64(head)]["group"] == group:
         return head
-    block = signed(blocks[head]["next"])
-    while block != NONE and blocks[np.uint64(block)]["group"] != group:
-        block = signed(blocks[np.uint64(block)]["next"])
+    block = chains.find_after(blocks, blocks[np.uint64(head)], listed, group)
     if block != NONE:
         log_old_value(table.block_log, blocks, block)
         return block

@@ -36,7 +36,7 @@ def unlearn(
     bayes.set_shares(state, work)
     for found in matches[:known]:
         _uncount_feature(table, found["block"], left * found["weight"], labels)
-        bayes.set_salience(table, found["block"], work)
+        bayes.set_salience(table, found, work)
 
 
 @step
