@@ -2,8 +2,10 @@
 
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 from perceptide.events.batch import PREDICTED, Batch, Status
+from perceptide.events.columns import Columns
 from perceptide.events.decode import decode
 from perceptide.settings import InputSettings
 from perceptide.text.content import unpack
@@ -33,6 +35,17 @@ def decoded(*values, **settings):
     return as_lists(decode(Batch(raw, range(len(raw)), partition=0), InputSettings(**settings)))
 
 
+def on_the_general_path(*values, **settings):
+    """As `decoded`, with no short cut: nothing is skimmed, and every row is odd."""
+
+    def all_odd(batch, reader):
+        documents, ids, texts, labels, kept = ([None] * len(batch) for _ in range(5))
+        return Columns(documents, set(range(len(batch))), ids, texts, labels, kept if reader.keep else [])
+
+    with mock.patch("perceptide.events.decode.read_columns", all_odd):
+        return decoded(*values, **settings)
+
+
 def row(events, index=0):
     """Everything that is known of one row."""
     return (
@@ -43,6 +56,7 @@ def row(events, index=0):
         events.skipped.get(index),
         events.status[index],
         events.dead.get(index),
+        events.kept and events.kept[index],
     )
 
 

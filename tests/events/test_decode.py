@@ -9,7 +9,7 @@ from perceptide.events.event import MAX_KEPT_BYTES
 from perceptide.events.payloads import MARKERS
 from perceptide.events.values import MAX_DEPTH
 from perceptide.settings import MAX_CONTENT_BYTES, MAX_ID_BYTES, MAX_LABEL_BYTES, MAX_RECORD_BYTES
-from tests.events.decoding import decoded, event, row
+from tests.events.decoding import decoded, event, on_the_general_path, row
 
 
 def nested(depth):
@@ -163,19 +163,23 @@ SCALARS = (
     st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from([1.0, 0.5, "", " a ", "1", "é" * 200])
 )
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=4)
-EVENTS = st.fixed_dictionaries({}, optional={"id": SCALARS, "text": st.just("hi") | VALUES, "label": SCALARS})
+EVENTS = st.fixed_dictionaries(
+    {}, optional={"id": SCALARS, "text": st.sampled_from(["hi", "hi :)"]) | VALUES, "label": SCALARS}
+)
 RECORDS = (
     EVENTS | st.builds(dict.__or__, EVENTS, st.dictionaries(KEYS, VALUES, max_size=2)) | VALUES | st.binary()
 )
 
 
-@settings(max_examples=300)
-@given(
-    st.lists(RECORDS, max_size=8),
-    st.sampled_from([{}, {"text_field": "body"}, {"label_field": "data.label"}]),
-)
+OPTIONS = [
+    *({}, {"text_field": "body"}, {"label_field": "data.label"}, {"id_field": "body"}),
+    *({"keep": ("id", "text", "body"), "emoticon_labels": True}, {"keep": ("label",), "split_by": "id"}),
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(RECORDS, max_size=8), st.sampled_from(OPTIONS))
 def test_a_row_reads_the_same_in_any_batch_as_alone_on_the_general_path(values, options):
     together = decoded(*values, **options)
     for index, value in enumerate(values):
-        # Keeping a field sends every row down the general path.
-        assert row(together, index) == row(decoded(value, keep=("absent",), **options))
+        assert row(together, index) == row(on_the_general_path(value, **options))

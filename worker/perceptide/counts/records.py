@@ -85,7 +85,7 @@ class Tally:
         if batch.splits:
             values, places = self._splits.bounded(batch.splits, rows)
             codes += places * len(labels)
-        stamps = np.fromiter(batch.timestamps, np.int64)[rows] if len(batch.timestamps) else np.array(now)
+        stamps = batch.timestamp_array[rows] if len(batch.timestamps) else np.array(now)
         minutes = np.where(stamps > 0, np.minimum(stamps, _LATEST_MILLISECOND), now) // 60_000
         cells = len(labels) * len(values)
         distinct, counts = np.unique(minutes * cells + codes, return_counts=True)

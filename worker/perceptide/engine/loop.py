@@ -1,7 +1,8 @@
 """The one loop, which carries batches from a source through both stages to a sink.
 
-Three threads overlap. One reads, one prepares, and the caller's answers and writes. Only the reader waits for
-input, and it holds no state, so the loop can stop between any two batches.
+Three threads overlap. One reads, one prepares, and the caller's answers and writes. With a backlog, a fourth
+writes while the next batches are answered. Only the reader waits for input, and it holds no state, so the
+loop can stop between any two batches.
 """
 
 import threading
@@ -9,8 +10,10 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Protocol
 
+from perceptide.clients.common import in_background
 from perceptide.engine.answer import Answerer
 from perceptide.engine.prepare import Preparer
 from perceptide.errors import TryAgainLater
@@ -42,7 +45,10 @@ class Sink(Protocol):
         """Whether one write could take more than these answered batches."""
 
     def write(self, batches: list[Batch]) -> None:
-        """Make answered batches final. They come once each, and in order within their partition."""
+        """Make answered batches final. They come once each, and in order within their partition.
+
+        It may run on another thread, beside the model stage and `has_room`, but never beside a tick.
+        """
 
 
 class Loop:
@@ -76,11 +82,12 @@ class Loop:
         """
         with self._changing():
             self._may_read = self._may_prepare = True
+        answered: list[Batch] = []
         while self._may_prepare:
-            has_work = self._await(self._is_busy)
+            has_work = not answered and self._await(self._is_busy)
             pause = tick()  # Meanwhile, what has come is prepared.
-            if batches := self._take() if has_work else []:
-                self._answer(batches)
+            batches = self._answer() if has_work else answered
+            answered = self._write(batches) if batches else []
             with self._changing():
                 self._may_prepare = bool(batches) or self._is_busy() or (self._may_read and not self._ended)
                 self._may_read &= not pause
@@ -96,16 +103,27 @@ class Loop:
         self._prepared.clear()
         self._reader.join(2 * TICK_SECONDS)
 
-    def _answer(self, batches: list[Batch]) -> None:
-        """With a backlog, take more before writing, as each write has a cost."""
+    def _answer(self) -> list[Batch]:
+        """The batches for one write. With a backlog it takes more, as each write has a cost."""
         answered: list[Batch] = []
-        deadline = self._clock() + GATHER_SECONDS
+        batches, deadline = self._take(), self._clock() + GATHER_SECONDS
         while batches:
             answered += map(self._answerer.answer, batches)
             is_behind = self._prepared or self._source.behind
             gather = is_behind and self._sink.has_room(answered) and self._clock() < deadline
             batches = self._take() if gather else []
-        self._sink.write(answered)
+        return answered
+
+    def _write(self, batches: list[Batch]) -> list[Batch]:
+        """Returns those that were answered meanwhile. A write mostly waits, and a backlog leaves no time."""
+        if not (self._source.behind and self._may_read):
+            self._sink.write(batches)
+            return []
+        writing = in_background(partial(self._sink.write, batches))
+        try:
+            return self._answer()
+        finally:
+            writing.result()
 
     def _is_busy(self) -> bool:
         return bool(self._unprepared or self._preparing or self._prepared)

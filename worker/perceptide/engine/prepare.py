@@ -159,6 +159,9 @@ class Preparer:
             return examples
         contents, attributes = unpack(examples.contents), dict(examples.attributes)
         for row, content in found.items():
+            if content.isascii():  # So it has no attributes, and is sound.
+                contents[row] = content
+                continue
             text, weights = decode_content(content)
             contents[row] = encode_content(text, weights)
             if weights:

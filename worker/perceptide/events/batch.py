@@ -213,6 +213,10 @@ class Batch:
             return np.arange(self.offsets.start, self.offsets.stop)
         return np.fromiter(self.offsets, np.int64, len(self))
 
+    @cached_property
+    def timestamp_array(self) -> NDArray[np.int64]:
+        return np.fromiter(self.timestamps, np.int64, len(self.timestamps))
+
     def has(self, *statuses: Status) -> NDArray[np.bool_]:
         return has(self.status, *statuses)
 
@@ -252,8 +256,9 @@ class Batch:
         for name in ("offsets", "timestamps", "keys", "headers", "splits"):
             if column := getattr(self, name):
                 setattr(self, name, [column[row] for row in rows])
-        self.dead = {new: self.dead[row] for new, row in enumerate(rows) if row in self.dead}
-        self.labellers = {new: self.labellers[row] for new, row in enumerate(rows) if row in self.labellers}
+        for name in ("dead", "labellers", "skipped"):
+            cells = getattr(self, name)
+            setattr(self, name, {new: cells[row] for new, row in enumerate(rows) if row in cells})
         self.values, self.added_rows = values, self.added_rows + len(rows) - len(self)
         return rows
 

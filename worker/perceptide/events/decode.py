@@ -1,44 +1,36 @@
 """Reading a batch's records as events.
 
-Ordinary events are read a column at a time, in loops that run in C. Any row that is not plainly ordinary
-is odd, and is read again by `EventReader`, which alone decides what it means.
+Ordinary events are read by `columns`. The odd rows are read by `EventReader`, which alone decides what a
+record means.
 """
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import compress, count, repeat
-from operator import not_
+from itertools import repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
 import orjson
 
 from perceptide.events.batch import PICKED, Batch, Reason, Status
+from perceptide.events.columns import Columns, read_columns
 from perceptide.events.event import Event, EventReader
-from perceptide.events.payloads import MARKERS
 from perceptide.events.payloads.cloudevents import binary_events
 from perceptide.events.payloads.post import TOMBSTONE, Document, Notice, Page, Post
 from perceptide.events.values import (
-    FieldPath,
     Refusal,
     read_embedded,
     read_id,
     read_json,
-    read_labeller,
-    read_single_label,
-    read_split,
 )
 from perceptide.model.examples import Examples
-from perceptide.settings import MAX_CONTENT_BYTES, MAX_ID_BYTES, MAX_LABEL_BYTES, InputSettings
+from perceptide.settings import MAX_ID_BYTES, InputSettings
 from perceptide.text.content import Packed, pack
 
-# Parsing never lengthens a string, so a record this short is within every limit on size.
-_SURELY_SMALL = MAX_CONTENT_BYTES - MAX_LABEL_BYTES
-_ODD_KEYS = MARKERS | {"attributes"}
-_UNUSUAL_KEYS = _ODD_KEYS | {"labeller", "_id"}
 _INDENT = b"\n  "
 
 
@@ -49,29 +41,29 @@ def decode(batch: Batch, settings: InputSettings) -> Batch:
 
         return decode_framed(batch, settings, decode)
     reader = _reader(settings, batch.partition < 0, batch.documents is not None, batch.labels_only)
-    documents, columns, odd = _read_columns(batch, reader)
-    events = _read_odd(batch, reader, documents, columns, odd)
-    ids, texts, labels = columns
-    batch.status = np.full(len(batch), Status.UNLABELLED, np.uint8)
-    attributes, kept = {}, [b"{}"] * len(batch) if settings.keep else []
+    batch.skipped = {}
+    columns = read_columns(batch, reader)
+    events = _read_odd(batch, reader, columns)
+    ids, texts, labels, kept = columns.ids, columns.texts, columns.labels, columns.kept
+    attributes, statuses = {}, {}
     for row, event in events.items():
         ids[row], texts[row], labels[row] = None, "", None
+        if kept:
+            kept[row] = b"{}"
         batch.labellers.pop(row, None)
         if isinstance(event, Reason):
-            batch.refuse(row, event)
+            batch.dead[row], statuses[row] = event, Status.DEAD
             continue
         if event is TOMBSTONE and batch.keys:
             event = TOMBSTONE._replace(deleted_id=_id_in_key(batch.keys[row]))
         if isinstance(event, Notice):
             batch.skipped[row], ids[row] = event
-            batch.status[row] = Status.SKIPPED if event.deleted_id is None else Status.DELETE
+            statuses[row] = Status.SKIPPED if event.deleted_id is None else Status.DELETE
             continue
-        ids[row], texts[row], labels[row] = event.id, event.text or "", event.label
-        if event.text is None:
-            batch.status[row] = Status.LATE_LABEL
-        elif event.is_answered:
-            batch.status[row] = Status.EXAMPLE
-        elif event.may_be_answered:
+        ids[row], texts[row], labels[row] = event.id, event.text, event.label
+        if event.is_answered and event.text is not None:
+            statuses[row] = Status.EXAMPLE
+        elif event.may_be_answered and event.text is not None:
             batch.updates.append(row)
         if event.attributes:
             attributes[row] = event.attributes
@@ -83,15 +75,19 @@ def decode(batch: Batch, settings: InputSettings) -> Batch:
             batch.splits[row] = event.split
     if batch.labels_only:
         batch.picked = {row for row, headers in enumerate(batch.headers or ()) if PICKED in (headers or ())}
+    batch.status = np.full(len(batch), Status.UNLABELLED, np.uint8)
+    if not all(texts):
+        batch.status[np.fromiter(map(is_, texts, repeat(None), strict=False), np.bool_)] = Status.LATE_LABEL
+        texts = [text or "" for text in texts]
+    batch.status[list(batch.skipped)] = Status.SKIPPED
+    batch.status[list(statuses)] = list(statuses.values())
     batch.ids, batch.examples, batch.kept = pack_json(ids), Examples.of(texts, labels, attributes), pack(kept)
     labelled = Status.EXAMPLE if batch.labels_only else Status.LABELLED
     batch.status[batch.examples.labels.given() & batch.has(Status.UNLABELLED)] = labelled
     return batch
 
 
-def _read_odd(
-    batch: Batch, reader: EventReader, documents: list[Any], columns: list[list[Any]], odd: Iterable[int]
-) -> dict[int, Event | Notice | Reason]:
+def _read_odd(batch: Batch, reader: EventReader, columns: Columns) -> dict[int, Event | Notice | Reason]:
     """What each odd row means. Where a record has several posts, the batch and `columns` gain rows."""
 
     def read(post: Post | Notice) -> Event | Notice | Reason:
@@ -103,8 +99,8 @@ def _read_odd(
     cloud_events = binary_events(batch.headers)
     events: dict[int, Event | Notice | Reason] = {}
     pages: dict[int, list[bytes]] = {}
-    added = 0
-    for row in _with_cloud_events(odd, cloud_events, reader, columns[0]) if cloud_events else odd:
+    added, documents, odd = 0, columns.documents, sorted(columns.odd)
+    for row in _with_cloud_events(odd, cloud_events, reader, columns.ids) if cloud_events else odd:
         try:
             if row in batch.dead:
                 raise Refusal(*batch.dead[row])
@@ -122,7 +118,8 @@ def _read_odd(
             events[row + added] = read(found)
     if pages:
         rows = batch.spread(pages)
-        columns[:] = [[column[row] for row in rows] for column in columns]
+        for column in filter(None, (columns.ids, columns.texts, columns.labels, columns.kept)):
+            column[:] = [column[row] for row in rows]
     return events
 
 
@@ -170,71 +167,3 @@ def _reader(settings: InputSettings, from_file: bool, has_documents: bool, label
     if labels_only:
         settings = replace(settings, format="auto", keep=(), split_by=None)
     return EventReader(settings, labels_only, has_documents)
-
-
-def _read_columns(batch: Batch, reader: EventReader) -> tuple[list[Any], list[list[Any]], Iterable[int]]:
-    """The parsed records; their ids, texts and labels; and the odd rows, for which those may be wrong."""
-    settings, odd = reader.settings, set(batch.dead)
-
-    def column(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        return _collect(map(function, *arguments, strict=False), odd)
-
-    def field(path: FieldPath) -> list[Any]:
-        if path.is_plain_key:
-            return column(dict.get, documents, repeat(path.name))
-        return column(path.find, documents)
-
-    is_json = settings.format != "text" and settings.encoding == "utf-8"
-    if batch.documents is not None:
-        documents = list(_small_only(batch.values, batch.documents))
-    elif is_json:
-        documents = column(orjson.loads, _small_only(batch.values, batch.values))
-    else:
-        documents = [None] * len(batch)
-    if reader.split:
-        batch.splits = _read_splits(field(reader.split))
-    if not is_json or settings.keep or settings.emoticon_labels:
-        return documents, [[None] * len(batch) for _ in range(3)], range(len(batch))
-
-    ids, texts = column(read_id, field(reader.id)), field(reader.text)
-    labels = column(read_single_label, field(reader.label))
-    is_plain = column(_UNUSUAL_KEYS.isdisjoint, documents)
-    if not all(is_plain):
-        is_plain, labellers = column(_ODD_KEYS.isdisjoint, documents), field(FieldPath("labeller"))
-        named = ((row, read_labeller(value)) for row, value in enumerate(labellers) if value is not None)
-        batch.labellers = {row: name for row, name in named if name}
-        if not (settings.id_field or all(ids)):  # MongoDB's key may stand in for the id.
-            odd.update(compress(count(), map(isinstance, field(FieldPath("_id")), repeat(dict))))
-    for passed in list(map(isinstance, texts, repeat(str))), is_plain, *([ids, labels] * batch.labels_only):
-        if not all(passed):
-            odd.update(compress(count(), map(not_, passed)))
-    return documents, [ids, texts, labels], sorted(odd)
-
-
-def _read_splits(values: list[Any]) -> list[str | None]:
-    """Values are mostly a few strings, which are read once each."""
-    with suppress(TypeError):
-        if set(map(type, read := dict.fromkeys(values))) <= {str, type(None)}:
-            return list(map({value: read_split(value) for value in read}.__getitem__, values))
-    return list(map(read_split, values))
-
-
-def _small_only(values: Sequence[Any], column: Sequence[Any]) -> Sequence[Any]:
-    """`column`, with None for each row whose value is large enough for a limit to matter."""
-    with suppress(TypeError):
-        if max(map(len, values), default=0) <= _SURELY_SMALL:
-            return column
-    sizes = (len(value or b"") for value in values)
-    return [cell if size <= _SURELY_SMALL else None for cell, size in zip(column, sizes, strict=True)]
-
-
-def _collect(results: Iterator[Any], odd: set[int]) -> list[Any]:
-    """The results as a list. A row that raises gets None and joins `odd`, and the loop carries on in C."""
-    collected: list[Any] = []
-    while True:
-        try:
-            collected.extend(results)
-            return collected
-        except Refusal, TypeError, orjson.JSONDecodeError:
-            odd.add(len(collected))
-            collected.append(None)

@@ -1,14 +1,17 @@
 """One record read as one event: the general path, which defines what every record means."""
 
-import re
-from typing import Any, NamedTuple
+from copy import replace
+from typing import Any
 
+import msgspec
 import structlog
 
 from perceptide.events import names, values
 from perceptide.events.batch import Cause, Reason
+from perceptide.events.emoticons import take_emoticons
 from perceptide.events.payloads import cloudevents, recognise
 from perceptide.events.payloads.post import TOMBSTONE, Document, Notice, Page, Post, first
+from perceptide.events.payloads.skimming import Skimmer
 from perceptide.events.values import FieldPath, Refusal
 from perceptide.settings import MAX_RECORD_BYTES, TAKEN_BACK, InputSettings, Label
 
@@ -22,20 +25,9 @@ _NEEDS_REGISTRY = Reason(
     "the record begins with a zero byte, as Avro, Protobuf and JSON Schema do in a Schema Registry's "
     "framing; name the registry with --registry URL",
 )
-_HAPPY_FACES = "😀😃😄😁😆😊🙂☺😍🥰😘😻"
-_SAD_FACES = "☹🙁😞😟😢😔😠😡😿"
-
-# Eyes after a digit belong to a time or a list, a semicolon after a word ends an HTML entity, and a mouth
-# before a word opens a bracket. Links are matched first, so that nothing inside one counts.
-_EMOTICON = re.compile(
-    rf"""(?P<link>https?://\S+)
-    | (?P<positive> (?:(?<!\d)[:=]|(?<!\w);) -? (?:\)++|D++(?![\w:\\/])) | [{_HAPPY_FACES}]\ufe0f? )
-    | (?P<negative> (?<!\d)[:=] ['’]? -? \(++(?!\w) | [{_SAD_FACES}]\ufe0f? )""",
-    re.VERBOSE,
-)
 
 
-class Event(NamedTuple):
+class Event(msgspec.Struct):
     """A late label has no text. An event with attributes alone has an empty one."""
 
     id: str | None
@@ -63,7 +55,12 @@ class EventReader:
         self.text = FieldPath(settings.text_field or "text")
         self.label = FieldPath(settings.label_field or "label")
         self.split = FieldPath(settings.split_by) if settings.split_by else None
-        self._keep = [FieldPath(name) for name in settings.keep]
+        self.keep = [FieldPath(name) for name in settings.keep]
+        paths = self.id, self.text, self.label, *self.keep, *filter(None, [self.split])
+        is_as_sent = not (labels_only or settings.id_field or settings.text_field)
+        self.skim = (
+            Skimmer(key for path in paths for key in (path.name, path.steps[0])) if is_as_sent else None
+        )
         # Some APIs put a record's fields under "attributes". Those are no weights.
         self._reads_weights = all(path.steps[0] != "attributes" for path in (self.id, self.text, self.label))
 
@@ -95,7 +92,7 @@ class EventReader:
         if has_text and isinstance(found, Page):  # The path picks one post of the page.
             found = Post((document,), row=document)
         if cloud_event and isinstance(found, Post):
-            return found._replace(places=(*found.places, cloud_event), id=first(found.id, cloud_event["id"]))
+            return replace(found, places=(*found.places, cloud_event), id=first(found.id, cloud_event["id"]))
         return found
 
     def read(self, post: Post | Notice) -> Event | Notice:
@@ -103,7 +100,13 @@ class EventReader:
         if isinstance(post, Notice) or post.is_deleted:
             return _NO_LABEL if self.labels_only else self._notice(post)
         sent_id, text, sent = self._parts(post)
-        is_null = sent is None and not post.has_schema and any(map(self.label.is_in, post.places))
+        # Beside a text, a null label is no label.
+        is_null = (
+            sent is None
+            and not post.has_schema
+            and (self.labels_only or type(text) is not str)
+            and any(map(self.label.is_in, post.places))
+        )
         if self.labels_only and sent is None and not (is_null or post.before):
             return _NO_LABEL
         event_id, text, label = values.read_id(sent_id), values.read_text(text), values.read_label(sent)
@@ -135,8 +138,8 @@ class EventReader:
         values.check_content_size(text, attributes, label)
 
         kept = b""
-        if self._keep and text is not None:
-            kept = self._kept(post, {"id": event_id, "text": text, "label": label})
+        if self.keep and text is not None:
+            kept = self.kept(post, event_id, text, label)
         labeller = None if label is None else values.read_labeller(_find(_LABELLER, post))
         split = values.read_split(_find(self.split, post)) if self.split else None
         return Event(event_id, text, label, attributes, kept, labeller, split, is_answered, may_be_answered)
@@ -157,7 +160,7 @@ class EventReader:
             has_no_text = "text" not in row and not row.keys() <= values.LABEL_FIELDS
             if has_no_text and self._knows_names and _weights(post) is None:
                 event_id, text, label = names.find_parts(row, event_id, label, not settings.label_field)
-        event_id = first(event_id, post.id)
+        event_id = post.id if event_id is None else event_id
         if settings.id_field:
             event_id = _find(self.id, post)
         if settings.text_field:
@@ -169,8 +172,9 @@ class EventReader:
 
     def _attributes(self, post: Post, text: str | None) -> dict[str, float] | None:
         """Many feeds keep other facts under this name. Beside a text, those are ignored."""
+        sent = _find(_ATTRIBUTES, post) if self._reads_weights else None
         try:
-            return values.read_attributes(_find(_ATTRIBUTES, post)) if self._reads_weights else None
+            return None if sent is None else values.read_attributes(sent)
         except Refusal as refusal:
             if not text:
                 raise
@@ -180,9 +184,10 @@ class EventReader:
                 structlog.get_logger().info(message, first=refusal.reason.detail)
             return None
 
-    def _kept(self, post: Post, as_read: dict[str, Any]) -> bytes:
-        fields = {}
-        for path in self._keep:
+    def kept(self, post: Post, event_id: str | None, text: str, label: Label | None) -> bytes:
+        """The fields named by `--keep`, as a JSON object. The other arguments are the post's, as read."""
+        fields, as_read = {}, {"id": event_id, "text": text, "label": label}
+        for path in self.keep:
             value = as_read["text"] if path.name == "text" else _find(path, post)
             if value is None:
                 value = as_read.get(path.name)
@@ -209,19 +214,3 @@ def _weights(post: Post) -> dict[str, float] | None:
         return values.read_attributes(_find(_ATTRIBUTES, post))
     except Refusal:
         return None
-
-
-def take_emoticons(text: str) -> tuple[str, str | None]:
-    """The text without its emoticons, and the label that they give if they agree: `--emoticon-labels`."""
-    moods = set()
-
-    def remove(found: re.Match[str]) -> str:
-        if found.lastgroup == "link":
-            return found[0]
-        moods.add(found.lastgroup)
-        return " "
-
-    rest = _EMOTICON.sub(remove, text)
-    if not moods:
-        return text, None
-    return " ".join(rest.split()), moods.pop() if len(moods) == 1 else None

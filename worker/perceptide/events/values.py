@@ -194,7 +194,7 @@ def write_json(value: Any, what: str) -> bytes:
 
 
 def read_text(value: Any) -> str | None:
-    if (value := unwrap(value)) is None or type(value) is str:
+    if type(value) is str or (value := unwrap(value)) is None or type(value) is str:
         return value
     is_column = type(value) is dict and "0" in value
     advice = '; have pandas write it with orient="records"' * is_column
@@ -238,6 +238,8 @@ def read_single_label(value: str | float | None) -> str | None:
 
 
 def read_label(value: Any) -> Label | None:
+    if value is None:
+        return None
     if type(value := unwrap(value)) is dict:
         advice = f"; choose among {quote_names(value)} with --label-field" if value else ""
         raise wrong_type("the label", value, f"a string, a number, a boolean or a list of them{advice}")

@@ -15,6 +15,8 @@ from perceptide.errors import PerceptideError
 from perceptide.files.progress import progress_bar
 
 BLOCK_BYTES = 512 * 1024
+_LATER_BLOCK_BYTES = 3 * BLOCK_BYTES
+"""Each batch has a fixed cost, which a few dozen long records would not be worth."""
 # The format is judged from the first block, so a pipe gets a moment to fill that one.
 _FIRST_PATIENCE_SECONDS = 0.05
 
@@ -55,18 +57,19 @@ def read_blocks(path: Path | None, encoding: str, *, progress: bool = False) -> 
 def _decompressed(file: BinaryIO, name: str, is_live: bool) -> Iterator[bytes]:
     stream: Any = xopen(file, "rb", threads=0)
     patience = _FIRST_PATIENCE_SECONDS
-    block = bytearray()
+    pieces: list[bytes] = []
+    room = BLOCK_BYTES
     while True:
         try:
-            piece = stream.read1(BLOCK_BYTES - len(block))
+            piece = stream.read1(room)
         except Exception as error:  # Each decompressor has errors of its own, with no common base.
-            yield bytes(block)
+            yield b"".join(pieces)
             raise PerceptideError(f"{name} is cut off or damaged: {error}. Copy it again.") from error
-        block += piece
-        if not piece or len(block) == BLOCK_BYTES or (is_live and not _arrives(file, patience)):
-            yield bytes(block)
-            block.clear()
-            patience = 0
+        pieces.append(piece)
+        room -= len(piece)
+        if not piece or not room or (is_live and not _arrives(file, patience)):
+            yield b"".join(pieces)
+            pieces, room, patience = [], _LATER_BLOCK_BYTES, 0
         if not piece:
             return
 

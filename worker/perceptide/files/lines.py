@@ -1,5 +1,6 @@
 """Formats with one record a line: JSON Lines, plain text and fastText's. Tables build on these steps."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import compress
@@ -10,6 +11,7 @@ from perceptide.events.values import RECORD_TOO_LARGE, Refusal, read_string
 from perceptide.settings import MAX_RECORD_BYTES
 
 MAX_BATCH_ROWS = 8192
+_SAMPLE_BYTES, _LONG_LINE = 4096, 200
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
@@ -24,7 +26,7 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[Batch]:
     """Every line, blank ones too. Of one over the limit, only enough is kept to show that it is."""
     number, rest, ended_in_return = 1, b"", False
     for block in blocks:
-        lines = (block.removeprefix(b"\n") if ended_in_return else block).splitlines()
+        lines = _lines_of(block.removeprefix(b"\n") if ended_in_return else block)
         ended_in_return = block.endswith(b"\r")
         if not lines:
             continue
@@ -36,6 +38,13 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[Batch]:
             number += len(batch)
     if rest:
         yield Batch([rest], [number])
+
+
+def _lines_of(block: bytes) -> list[bytes]:
+    """`bytes.splitlines`, which takes a byte at a time, is several times slower on long lines."""
+    if b"\r" in block or block.count(b"\n", 0, _SAMPLE_BYTES) > _SAMPLE_BYTES // _LONG_LINE:
+        return block.splitlines()
+    return [line.removesuffix(b"\n") for line in io.BytesIO(block).readlines()]
 
 
 def rows_of(lines: Batch) -> list[Row]:

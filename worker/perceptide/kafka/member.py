@@ -185,7 +185,7 @@ class Member:
         numbers = [at.partition for at in assigned]
         log.info("reading", topic=job.input, partitions=numbers, learned=self.replica.model.learned)
 
-        writing = self._admin, self._producer, self._follower, self._offsets, takeover.standing()
+        writing = self._admin, self._producer, self.replica, self._offsets, takeover.standing()
         sink = KafkaSink(source, topics, *writing, letter_limit, self._tally, self._committed)
         self._active_at = time.monotonic()
         with closing(Loop(source, preparer, sink)) as loop, closing(source):

@@ -14,11 +14,9 @@ from perceptide.events.batch import PREDICTED, Batch, Headers
 from perceptide.kafka.offsets import GroupOffsets
 from perceptide.kafka.source import TRANSACTION_POLLS, KafkaSource, full_polls
 from perceptide.kafka.topics import Topics
-from perceptide.log.follower import Follower
 from perceptide.log.records import outgoing
-from perceptide.settings import MEGABYTE
+from perceptide.log.replica import PROVISIONAL_BYTES, Replica
 
-PROVISIONAL_BYTES = 64 * MEGABYTE
 CONFIG_SECONDS = 60
 # W3C, Zipkin, Jaeger, Datadog, AWS X-Ray and Sentry.
 TRACE_HEADERS = (
@@ -47,7 +45,7 @@ class KafkaSink:
     topics: Topics
     admin: Admin
     producer: TransactionalProducer
-    follower: Follower
+    replica: Replica
     offsets: Mapping[str, GroupOffsets]
     """By topic."""
     standing: dict[TopicPartition, Committed]
@@ -62,7 +60,7 @@ class KafkaSink:
 
     def has_room(self, batches: list[Batch]) -> bool:
         is_small = full_polls(batches) < TRANSACTION_POLLS * self.source.throttle.scale
-        return is_small and self.follower.replica.provisional_bytes < PROVISIONAL_BYTES
+        return is_small and self.replica.provisional_bytes < PROVISIONAL_BYTES
 
     def write(self, batches: list[Batch]) -> None:
         self.source.check()
@@ -78,8 +76,6 @@ class KafkaSink:
             if not batch.has_waited:
                 self.offsets[batch.topic].advance(batch.partition, batch.next_offset)
         self.on_committed(batches, counts)
-        if self.follower.replica.provisional_bytes >= PROVISIONAL_BYTES:
-            self.follower.catch_up()
 
     def _commit(self, batches: list[Batch], counts: list[Counts]) -> None:
         producer, topics = self.producer, self.topics

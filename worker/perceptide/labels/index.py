@@ -25,10 +25,11 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, rows, progress);
 """
 _SEGMENT = "CREATE TABLE s{} (hash INTEGER, place INTEGER, PRIMARY KEY (hash, place)) WITHOUT ROWID"
+# Without json(), newer SQLites take the inner query's array for a string.
 _FIND = f"""
-SELECT json_group_object(value, (SELECT json_group_array(place) FROM (
+SELECT json_group_object(value, json((SELECT json_group_array(place) FROM (
     SELECT place FROM s{{0}} WHERE hash = wanted.value ORDER BY place DESC LIMIT {MOST_PLACES}
-))) FROM json_each(?) AS wanted WHERE EXISTS (SELECT 1 FROM s{{0}} WHERE hash = wanted.value)
+)))) FROM json_each(?) AS wanted WHERE EXISTS (SELECT 1 FROM s{{0}} WHERE hash = wanted.value)
 """
 
 Progress = dict[str, Any]

@@ -10,6 +10,7 @@ says whether it waits, and so whether the later labels for its id must queue beh
 
 import threading
 import time
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -101,16 +102,19 @@ class Window:
         rows["time"] = now = time.time_ns() // 1_000_000
         if batch.timestamps:
             # One record from the far future must not expire all that follow it.
-            rows["time"] = np.minimum(np.fromiter(batch.timestamps, np.int64, len(batch)), now)
+            rows["time"] = np.minimum(batch.timestamp_array, now)
 
-        columns, found, start = _Columns(rows, batch.status, batch.ids, batch.examples.contents), {}, 0
+        columns, start = _Columns(rows, batch.status, batch.ids, batch.examples.contents), 0
+        found: dict[int, bytes] = {}
         while start < len(rows):
             with self._lock:
                 stop = _take(self.ring, columns, start, self._limits, self._found)
             late = start + np.flatnonzero(batch.status[start:stop] == Status.LATE_LABEL)
             ends = rows["found_to"][late].tolist()
-            for row, begin, end in zip(late.tolist(), [0, *ends], ends, strict=False):
-                found[row] = self._found[begin:end].tobytes()
+            data = self._found[: ends[-1] if ends else 0].tobytes()
+            found.update(
+                zip(late.tolist(), (data[begin:end] for begin, end in pairwise([0, *ends])), strict=True)
+            )
             start = stop
         for row in batch.updates:
             if batch.status[row] == Status.SKIPPED:

@@ -15,7 +15,7 @@ from perceptide.events.batch import Batch
 from perceptide.log.cursor import Cursor, taught_by
 from perceptide.log.records import PUBLISHED_CHUNK, Record, Snapshot, Waiting, furthest, read_record
 from perceptide.log.recovery import rebuild
-from perceptide.log.replica import Replica
+from perceptide.log.replica import PROVISIONAL_BYTES, Replica
 from perceptide.log.topic import REPUBLISH, LessonsLog, digest, settle
 
 log = structlog.get_logger()
@@ -65,6 +65,8 @@ class Follower:
         deadline, timeout = time.monotonic() + KEEP_UP_SECONDS, 0.0
         while self._follow(timeout) and self.lag() and time.monotonic() < deadline:
             timeout = NEXT_FETCH_SECONDS
+        if self.replica.provisional_bytes >= PROVISIONAL_BYTES:
+            self.catch_up()
 
     def _follow(self, timeout: float) -> bool:
         """Apply one poll. True if so much came that more is likely to be on its way."""

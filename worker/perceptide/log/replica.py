@@ -15,6 +15,10 @@ from perceptide.log.records import Offsets, from_json, furthest
 from perceptide.model.examples import Examples
 from perceptide.model.model import Model
 from perceptide.model.online import Answers
+from perceptide.settings import MEGABYTE
+
+PROVISIONAL_BYTES = 64 * MEGABYTE
+"""The memory for unsettled lessons, beyond which a worker commits and reads them back before it goes on."""
 
 NOWHERE = Cursor("", 0)
 """The cursor of a model that comes from no log."""

@@ -101,7 +101,7 @@ def count_feature(table: Table, head: int, weight: float, truths: Array, listed:
     for truth in truths:
         block = block_for(table, head, truth, listed)
         if block != NONE:
-            table.blocks[np.uint64(block)]["counts"][np.uint64(truth % LANES)] += weight
+            table.blocks[np.uint64(block)]["counts"][np.uint64(truth & LANES - 1)] += weight
 
 
 @step

@@ -8,7 +8,8 @@ from perceptide.compiled import Array
 from perceptide.settings import MAX_DIMENSIONS, MAX_LABELS
 from perceptide.text.features import FAMILIES, SPELLING_BYTES
 
-LANES = 4
+LANE_BITS = 2
+LANES = 1 << LANE_BITS
 """How many labels a block holds. Label `n` is lane `n % LANES` of a block of group `n // LANES`."""
 NONE = -1
 # An event's row of `truths` holds its label numbers, padded with NONE; or it starts with one of these.
@@ -135,8 +136,8 @@ MATCH = np.dtype(
         ("item", "i4"),  # its place in `Features.items`
         ("weight", "f8"),  # for naive Bayes
         ("input", "f8"),  # to the perceptron
-        ("start", "i4"),  # where its chain begins and ends in `work["listed"]`
-        ("end", "i4"),
+        ("start", "u4"),  # where its chain begins and ends in `work["listed"]`
+        ("end", "u4"),
     ],
     align=True,
 )

@@ -117,5 +117,5 @@ def correct(table: Table, matches: Array, work: Record, planned: int, rate: floa
             label = work["corrected"][at]
             block = block_for(table, found["block"], label, work["listed"][found["start"] : found["end"]])
             if block != NONE:
-                lane = np.uint64(label % LANES)
+                lane = np.uint64(label & LANES - 1)
                 table.blocks[np.uint64(block)]["weights"][lane] += step_size * work["corrections"][at]

@@ -9,7 +9,7 @@ import numpy as np
 from perceptide.compiled import Array, kernel, prefetch, signed, step
 from perceptide.model import chains, index
 from perceptide.model.discriminant import new_learner
-from perceptide.model.layout import BLOCK, LANES, NONE, SPELLING, STATE, Table
+from perceptide.model.layout import BLOCK, LANE_BITS, LANES, NONE, SPELLING, STATE, Table
 from perceptide.model.undo import log_old_value, undo_log_for
 from perceptide.text.features import LENGTH_BITS, SPELLING_BYTES, Features
 from perceptide.text.lexicon import TONE_SIZE
@@ -147,7 +147,7 @@ def block_for(table: Table, head: int, label: int, listed: Array) -> int:
 
     The caller must have logged the head for undo. `listed` is the end of its chain, or `chains.NO_LIST`.
     """
-    blocks, group = table.blocks, label // LANES
+    blocks, group = table.blocks, label >> LANE_BITS
     if blocks[np.uint64(head)]["group"] == group:
         return head
     block = chains.find_after(blocks, blocks[np.uint64(head)], listed, group)

@@ -91,7 +91,8 @@ def workspace_for(size: int) -> Array:
 def extract(contents: Packed) -> Features:
     sizes = np.diff(contents.bounds)
     workspace, characters = workspace_for(int(sizes.max(initial=0))), int(sizes.sum())
-    # Few texts have more characters than bytes, so room for the worst is made only when it is needed.
+    # Room for the worst case would mostly be waste, which the system must zero. So it is made only if needed.
+    characters = min(characters, characters * 2 // 5 + int(sizes.max(initial=0)))
     while not _extract(contents, features := room_for(len(sizes), characters), workspace):
         characters *= 2
     return features

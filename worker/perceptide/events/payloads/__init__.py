@@ -1,5 +1,7 @@
 """The payloads of social feeds, event buses, databases and labelling tools, each known by a key."""
 
+from copy import replace
+
 from perceptide.events.batch import Cause
 from perceptide.events.payloads import bluesky, cloudevents, connect, debezium, label_studio, mastodon, x
 from perceptide.events.payloads.post import Document, Envelope, Notice, Page, Post, Reader, first
@@ -55,7 +57,7 @@ def _open(document: Document, envelope: Envelope, depth: int) -> Post | Notice |
     def wrapped(post: Post) -> Post:
         before = post.before if envelope.before is None else inside(envelope.before)
         if isinstance(before, Post):  # A path through the envelope, such as after.body, must reach it too.
-            before = before._replace(places=(*before.places, {envelope.key: before.places[-1]}))
+            before = replace(before, places=(*before.places, {envelope.key: before.places[-1]}))
         return Post(
             (document, *post.places) if envelope.comes_first else (*post.places, document),
             first(post.id, envelope.id),

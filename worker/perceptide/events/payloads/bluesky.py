@@ -6,7 +6,11 @@ from perceptide.events.payloads.post import OTHER, Document, Notice, Post
 from perceptide.events.values import dig
 
 _POST = "app.bsky.feed.post"
-_KINDS = {"app.bsky.feed.like": "like", "app.bsky.feed.repost": "repost", "app.bsky.graph.follow": "follow"}
+_NOTICES = {
+    "app.bsky.feed.like": Notice("like"),
+    "app.bsky.feed.repost": Notice("repost"),
+    "app.bsky.graph.follow": Notice("follow"),
+}
 _V2_TYPE = "network.bsky.jetstream.subscribeEvents#"
 
 
@@ -29,13 +33,19 @@ def read_v2(frame: Document) -> Post | Notice | None:
     return _commit(event, event.get("did"), frame, event) if kind == f"{_V2_TYPE}commit" else OTHER
 
 
+def notice_for(collection: Any, operation: Any) -> Notice | None:
+    """What a commit is, unless it concerns a post."""
+    if collection == _POST:
+        return None
+    return _NOTICES.get(collection, OTHER) if operation == "create" and type(collection) is str else OTHER
+
+
 def _commit(commit: Any, author: Any, *around: Document) -> Post | Notice:
     if type(commit) is not dict:
         return OTHER
     collection, operation, key = commit.get("collection"), commit.get("operation"), commit.get("rkey")
-    if collection != _POST:
-        is_new = operation == "create" and type(collection) is str
-        return Notice(_KINDS.get(collection, "other")) if is_new else OTHER  # type: ignore[arg-type]
+    if notice := notice_for(collection, operation):
+        return notice
     uri = f"at://{author}/{_POST}/{key}" if type(author) is type(key) is str else None
     if operation == "delete":
         return Notice("delete", uri)

@@ -2,6 +2,7 @@
 
 import html
 import re
+from copy import replace
 
 from perceptide.events.payloads.post import OTHER, Document, Notice, Post
 from perceptide.events.values import dig, read_json
@@ -36,5 +37,5 @@ def read_stream_event(document: Document) -> Post | Notice | None:
     if event in ("update", "status.update"):
         status = read_json(payload.encode()) if type(payload) is str else payload
         post = read_status(status) if type(status) is dict else None
-        return post and post._replace(places=(document, *post.places))
+        return post and replace(post, places=(document, *post.places))
     return OTHER if "stream" in document or event in _WITHOUT_PAYLOAD else None

@@ -7,10 +7,12 @@ It may raise `Refusal` for an object that is in its format but damaged.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import msgspec
+
 Document = dict[str, Any]
 
 
-class Post(NamedTuple):
+class Post(msgspec.Struct, frozen=True):
     """One text or label. The id and text are as found, not yet checked."""
 
     places: tuple[Document, ...]

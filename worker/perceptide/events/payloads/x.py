@@ -1,5 +1,6 @@
 """X, formerly Twitter: API v1.1, and v2 under both its older names and its newer ones."""
 
+from copy import replace
 from typing import Any
 
 from perceptide.events.batch import Cause
@@ -82,7 +83,7 @@ def _page(page: Document) -> Page | None:
         found.records.append(write_json(alone, "a post of the page"))
         if (size := size + len(found.records[-1])) > MAX_PAGE_BYTES:
             raise Refusal(Cause.TOO_LARGE, f"the page's posts are over the limit of {MAX_PAGE_BYTES:,} bytes")
-        found.posts.append(read_post(post, included)._replace(places=(alone, post, page)))
+        found.posts.append(replace(read_post(post, included), places=(alone, post, page)))
     return found
 
 

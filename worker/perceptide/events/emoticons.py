@@ -1,0 +1,37 @@
+"""Emoticons as labels, for `--emoticon-labels`."""
+
+import re
+
+_HAPPY_FACES = "😀😃😄😁😆😊🙂☺😍🥰😘😻"
+_SAD_FACES = "☹🙁😞😟😢😔😠😡😿"
+
+# Eyes after a digit belong to a time or a list, a semicolon after a word ends an HTML entity, and a mouth
+# before a word opens a bracket. Links are matched too, so that nothing inside one counts. Every match begins
+# with one of a few characters, which the engine seeks many times faster than it tries alternatives.
+_EMOTICON = re.compile(
+    rf"""( [:=;☹-🥰] (?:
+          (?:(?<=http:)|(?<=https:)) //\S+
+        | (?:(?<=[:=])(?<!\d.)|(?<=;)(?<!\w.)) -? (?:\)++|D++(?![\w:\\/]))
+        | (?<=[:=])(?<!\d.) ['’]? -? \(++(?!\w)
+        | (?<=[{_HAPPY_FACES}{_SAD_FACES}]) \ufe0f?
+    ) )""",
+    re.VERBOSE,
+)
+
+
+def take_emoticons(text: str) -> tuple[str, str | None]:
+    """The text without its emoticons, and the label that they give if they agree."""
+    parts, is_happy, is_sad = _EMOTICON.split(text), False, False
+    for at in range(1, len(parts), 2):
+        found = parts[at]
+        if not found.startswith(":/"):
+            if found[-1] == "(" or found[0] in _SAD_FACES:
+                is_sad = True
+            else:
+                is_happy = True
+            parts[at] = " "
+    if not (is_happy or is_sad):
+        return text, None
+    return " ".join(
+        "".join(parts).split()
+    ), None if is_happy == is_sad else "negative" if is_sad else "positive"
