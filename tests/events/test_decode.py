@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from perceptide.events.batch import Cause
 from perceptide.events.event import MAX_KEPT_BYTES
+from perceptide.events.flat import FEWEST_RECORDS
 from perceptide.events.payloads import MARKERS
 from perceptide.events.values import MAX_DEPTH
 from perceptide.settings import MAX_CONTENT_BYTES, MAX_ID_BYTES, MAX_LABEL_BYTES, MAX_RECORD_BYTES
@@ -183,3 +184,30 @@ def test_a_row_reads_the_same_in_any_batch_as_alone_on_the_general_path(values, 
     together = decoded(*values, **options)
     for index, value in enumerate(values):
         assert row(together, index) == row(on_the_general_path(value, **options))
+
+
+AWKWARD = [
+    b"1e999",
+    b"%d" % 2**64,
+    b"%d" % (2**64 - 1),
+    b"-0",
+    b"1E2",
+    b'"\\ud83d"',
+    b'"\xff"',
+    b"NaN",
+    b'"a", "id": 7',
+]
+FIELDS = st.dictionaries(
+    st.sampled_from([b"id", b"text", b"label", b"body", b"$.id", b"labeller"]),
+    SCALARS.map(lambda value: json.dumps(value).encode()) | st.sampled_from(AWKWARD),
+    max_size=3,
+)
+
+
+@settings(max_examples=400)
+@given(FIELDS, st.sampled_from([*OPTIONS, {"id_field": "$.id"}]))
+def test_a_batch_of_flat_records_reads_as_on_the_general_path(fields, options):
+    value = b"{%b}" % b",".join(b'"%b":%b' % pair for pair in ({b"text": b'"hi :)"'} | fields).items())
+    sound = {"id": "1", "text": "so", "body": "so", "$.id": None}
+    together = decoded(*[sound] * FEWEST_RECORDS, value, **options)
+    assert row(together, FEWEST_RECORDS) == row(on_the_general_path(value, **options))

@@ -33,10 +33,19 @@ def step[Function: Callable[..., Any]](function: Function) -> Function:
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on first use, keep the result on disk, and run it without the GIL."""
+    return _compiled(function)
+
+
+def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A kernel that, like a step, cannot allocate. That makes a call with dozens of arrays far cheaper."""
+    return _compiled(function, _nrt=False)
+
+
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     # Numba reads the folder as it decorates. Other users of Numba in this process keep their own.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()  # type: ignore[attr-defined]
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)  # type: ignore[return-value]
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
     finally:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
 

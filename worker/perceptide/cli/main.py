@@ -1,9 +1,11 @@
 """The `perceptide` command: finds sub-commands, and turns failures into messages and exit codes."""
 
 import atexit
+import ctypes
 import functools
 import gc
 import io
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -33,6 +35,7 @@ COMMANDS = (
     "tail",
     "broker",
 )
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From malloc.h.
 
 
 def _log_options() -> list[click.Option]:
@@ -86,9 +89,19 @@ def _failures_explained(as_log: bool) -> Iterator[None]:
 
 def _tune_interpreter() -> None:
     """Switch threads often, as they hand batches on, and collect seldom, as batches make no cycles."""
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # Nothing here needs its threads, which spin when idle.
     sys.setswitchinterval(0.001)
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)  # Spares a last collection, which takes a tenth of a short run.
+
+
+def _tune_allocator() -> None:
+    """Have glibc reuse the large buffers of batches, which it would keep apart by thread or hand back."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for parameter, value in (_ARENA_MAX, 1), (_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 64 << 20):
+            mallopt(parameter, value)
 
 
 @functools.cache
@@ -100,6 +113,7 @@ def load_command(name: str) -> click.Command:
 
     def run(log_format: str, log_level: str, **arguments: Any) -> None:
         _tune_interpreter()
+        _tune_allocator()
         configure_logs(log_format, log_level)
         with _failures_explained(as_log=log_format == "json"):
             work(**arguments)

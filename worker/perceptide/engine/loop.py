@@ -23,6 +23,7 @@ TICK_SECONDS = 0.1
 GATHER_SECONDS = 0.25
 PREPARED_AHEAD = 2
 """How many reads may wait for the model stage. Prepared, a full one takes some 30 MB."""
+PIECES_AHEAD = 4
 PATIENCE_SECONDS = 3
 """How long a batch is offered again after `TryAgainLater`. Nothing is read meanwhile, so a longer outage ends
 the run, and is the caller's to wait out."""
@@ -166,6 +167,10 @@ class Loop:
                         by_partition[batch.topic, batch.partition].append(batch)
                     self._unprepared, self._preparing = [], True
                 prepared = [self._prepare_patiently(join(batches)) for batches in by_partition.values()]
+                # Finding features needs no GIL, so it falls to whichever stage would otherwise wait.
+                for piece, _ in (piece for batch in prepared for piece in batch.pieces[:PIECES_AHEAD]):
+                    if self._prepared or not self._starved:
+                        _ = piece.features
                 with self._changing():
                     self._prepared.append(prepared)
                     self._preparing = False

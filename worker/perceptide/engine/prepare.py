@@ -28,7 +28,6 @@ ENCODING_SECONDS = 0.5
 _FEWEST_ENCODED, _MOST_ENCODED = 16, 1000
 """Texts may suddenly get longer, or stop repeating, so even a quick encoder gets only so many."""
 _KEPT = 0.5
-_PIECES_EXTRACTED_AHEAD = 4
 _TOO_LARGE_TOGETHER = Reason(
     Cause.TOO_LARGE, "the labels and the text that they are for are together too large for one lesson"
 )
@@ -110,8 +109,6 @@ class Preparer:
         batch.pieces = [
             one for bounds in examples.piece_bounds() for one in self._cut(batch, examples, *bounds)
         ]
-        for piece, _ in batch.pieces[:_PIECES_EXTRACTED_AHEAD]:
-            _ = piece.features
         return batch
 
     def check(self, batch: Batch) -> Batch:

@@ -15,6 +15,7 @@ import orjson
 from perceptide.events.batch import Batch, to_json
 from perceptide.events.emoticons import take_emoticons
 from perceptide.events.event import MAX_KEPT_BYTES, EventReader
+from perceptide.events.flat import Flat, read_flat
 from perceptide.events.payloads import MARKERS
 from perceptide.events.payloads.post import Notice, Post
 from perceptide.events.payloads.skimming import SMALLEST_SKIMMED
@@ -47,6 +48,8 @@ class Columns:
     labels: list[Any] = field(default_factory=list)
     kept: list[Any] = field(default_factory=list)
     """Empty without `--keep`."""
+    flat: Flat | None = None
+    """If there is one, it has all the records in place of `documents`."""
 
     def map(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
         """The results as a list. A row that raises gets None and is odd, and the loop carries on in C."""
@@ -61,6 +64,8 @@ class Columns:
                 collected.append(None)
 
     def find(self, path: FieldPath) -> list[Any]:
+        if self.flat:
+            return self.flat.column(path)
         if path.is_plain_key:
             return self.map(dict.get, self.documents, repeat(path.name))
         return self.map(path.find, self.documents)
@@ -74,19 +79,24 @@ class Columns:
 def read_columns(batch: Batch, reader: EventReader) -> Columns:
     """This also fills in the batch's `splits`, and the `labellers` and `skipped` of rows that are not odd."""
     settings, columns = reader.settings, _parse(batch, reader)
+    if batch.skipped:  # The rest of such a feed is odd too.
+        columns.ids, columns.texts, columns.labels = ([None] * len(batch) for _ in range(3))
+        columns.kept = [b"{}"] * len(batch) if reader.keep else []
+        batch.splits = [None] * len(batch) if reader.split else []
+        return columns
     if reader.split:
         batch.splits = _read_splits(columns.find(reader.split))
     ids = columns.ids = columns.map(read_id, columns.find(reader.id))
     texts = columns.texts = columns.find(reader.text)
     labels = columns.labels = columns.map(read_single_label, columns.find(reader.label))
-    if not all(columns.map(_UNUSUAL_KEYS.isdisjoint, columns.documents)):
+    if not (columns.flat or all(columns.map(_UNUSUAL_KEYS.isdisjoint, columns.documents))):
         columns.require(columns.map(_ODD_KEYS.isdisjoint, columns.documents))
         labellers = enumerate(columns.find(FieldPath("labeller")))
         named = ((row, read_labeller(value)) for row, value in labellers if value is not None)
         batch.labellers = {row: name for row, name in named if name}
         if not (settings.id_field or all(ids)):  # MongoDB's key may stand in for the id.
             columns.odd.update(_rows(map(isinstance, columns.find(FieldPath("_id")), repeat(dict))))
-    if not all(has_text := list(map(isinstance, texts, repeat(str)))):
+    if not (columns.flat or all(has_text := list(map(isinstance, texts, repeat(str))))):
         documents, odd = columns.documents, columns.odd
         for row in _rows(map(not_, has_text)):
             if not (
@@ -96,7 +106,6 @@ def read_columns(batch: Batch, reader: EventReader) -> Columns:
     if batch.labels_only:
         columns.require(ids)
         columns.require(labels)
-    columns.odd.difference_update(batch.skipped)
 
     if settings.emoticon_labels:
         for row, text in enumerate(texts):
@@ -121,10 +130,18 @@ def _parse(batch: Batch, reader: EventReader) -> Columns:
     if batch.documents is not None:
         columns.documents = list(cells)
         return columns
+    if flat := read_flat(cells, reader.text, reader.label, _UNUSUAL_KEYS):
+        columns.flat = flat
+        return columns
     if largest >= SMALLEST_SKIMMED and reader.skim:
         cells = list(map(reader.skim, cells))
-        for row in _rows(map(isinstance, cells, repeat(Notice))):
-            batch.skipped[row], cells[row] = cells[row].kind, b"{}"
+        if any(is_notice := list(map(isinstance, cells, repeat(Notice)))):
+            batch.skipped = {row: cells[row].kind for row in _rows(is_notice)}
+            columns.odd.update(_rows(map(not_, is_notice)))
+            for row in columns.odd:
+                with suppress(orjson.JSONDecodeError):
+                    columns.documents[row] = orjson.loads(cells[row])
+            return columns
     columns.documents = columns.map(orjson.loads, cells)
     return columns
 
@@ -138,6 +155,7 @@ def _read_kept(columns: Columns, reader: EventReader) -> list[Any]:
         for column in (columns.texts, *cells)
         for row in _rows(map(is_, column, repeat(None), strict=False))
     }
+    columns.odd.update(lacking if columns.flat else ())
     for row in lacking - columns.odd:
         text, document = columns.texts[row], columns.documents[row]
         try:

@@ -5,6 +5,8 @@ the ratio, smoothed toward the share, plus a term that is the same for all label
 feature never met gets zero, and needs neither room nor time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from perceptide.compiled import Array, Record, signed, step
@@ -96,7 +98,18 @@ def count_labels(state: Record, truths: Array, matches: Array) -> None:
 
 
 @step
-def count_feature(table: Table, head: int, weight: float, truths: Array, listed: Array) -> None:
+def count_features(table: Table, matches: Array, truths: Any, work: Record) -> None:
+    """Count the matches under `truths`, which are an array or a tuple, and set their salience."""
+    for found in matches:
+        count_feature(
+            table, found["block"], found["weight"], truths, work["listed"][found["start"] : found["end"]]
+        )
+    for found in matches:
+        set_salience(table, found, work)
+
+
+@step
+def count_feature(table: Table, head: int, weight: float, truths: Any, listed: Array) -> None:
     table.blocks[np.uint64(head)]["total"] += weight
     for truth in truths:
         block = block_for(table, head, truth, listed)

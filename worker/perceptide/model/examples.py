@@ -36,7 +36,13 @@ class CodedLabels(NamedTuple):
         return list(map(self.distinct.__getitem__, self.codes.tolist()))
 
     def take(self, rows: slice | NDArray[np.intp]) -> Self:
-        return self.of(self._replace(codes=self.codes[rows]).tolist())
+        codes = self.codes[rows]
+        first = np.full(len(self.distinct), len(codes))
+        np.minimum.at(first, codes, np.arange(len(codes)))
+        met = first.argsort()[: np.count_nonzero(first < len(codes))].tolist()
+        recoded = self.of([self.distinct[code] for code in met])
+        first[met] = recoded.codes
+        return recoded._replace(codes=first[codes])
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """The column with no label wherever `kept` is false."""

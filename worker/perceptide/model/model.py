@@ -19,8 +19,9 @@ from perceptide.model.examples import CodedLabels, Examples
 from perceptide.model.labels import Labels
 from perceptide.model.layout import BLOCK, MATCH, NONE, SECTIONS, SPELLING, UNLABELLED, WORK, Table, as_bytes
 from perceptide.model.ledger import look_up, new_ledger, record_all, renumbered
-from perceptide.model.online import MODELS, VERDICT, Answers, Events, Rules, Scratch, SingleEvent
+from perceptide.model.online import MODELS, VERDICT, Answers, Events, Rules, Scratch
 from perceptide.model.rebuilding import read_table, resized
+from perceptide.model.single import LONGEST_SINGLE_TEXT, SingleEvent
 from perceptide.model.table import BYTES_A_BLOCK, new_table, with_slots_for
 from perceptide.model.undo import Frozen, UndoRecord, discriminants_of, recording, revert
 from perceptide.settings import MAX_LABELS, MEGABYTE, Label, ModelSettings, fold_label
@@ -185,7 +186,7 @@ class Model:
         """Do as `run` for one example, at less cost. Returns the blend's probability for each of `labels`."""
         content, is_plain = text.encode(), not (self.settings.multi_label or self.settings.dimensions)
         with self.lock:
-            if len(content) <= online.LONGEST_SINGLE_TEXT and is_plain and not self._frozen:
+            if len(content) <= LONGEST_SINGLE_TEXT and is_plain and not self._frozen:
                 (truth,) = self._labels.row(label)
                 most = most_features(len(content))
                 if most > self._reserved:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perceptide.compiled import Array, Record, kernel, signed, specialised, step
+from perceptide.compiled import Array, Record, bare_kernel, signed, step
 from perceptide.model import bayes, blend, dense, discriminant, forgetting, order, perceptron, scoring
 from perceptide.model import ledger as ledgers
 from perceptide.model.chains import list_chains
@@ -20,13 +20,11 @@ from perceptide.model.layout import (
     Table,
     Vectors,
 )
-from perceptide.model.ledger import ENTRY, ERA_BITS, UNCOUNTED, Ledger
+from perceptide.model.ledger import ERA_BITS, UNCOUNTED, Ledger
 from perceptide.model.table import insert_unknown, make_room, match, spell_recurring, touch
 from perceptide.model.undo import log_old_value
 from perceptide.model.unlearning import push_back, unlearn
-from perceptide.settings import MAX_LABELS
-from perceptide.text.characters import MOST_CHARACTERS_A_BYTE
-from perceptide.text.features import FAMILIES, Features, room_for, workspace_for, write_features
+from perceptide.text.features import FAMILIES, Features
 from perceptide.text.identity import NO_ID
 
 MODELS = 3
@@ -39,9 +37,6 @@ NO_ENCODER = -2
 """In place of the dense learner's guess, from a model that has no such learner."""
 FIRST, REPEATS, REPLACES = range(3)
 """The effect of a label: the event had none, or had the same, or had another, which is taken out."""
-
-LONGEST_SINGLE_TEXT = 16 * 1024
-"""The most bytes that `SingleEvent` takes. For a longer text, the cost of a call does not matter."""
 
 _BAYES_IN_MARGIN, _LEXICON_IN_MARGIN, _PRIOR_IN_MARGIN = 0.15, 0.3, 0.4
 _REHEARSAL_WEIGHT = 0.5
@@ -87,7 +82,7 @@ class Events(NamedTuple):
     """Each event's row from the encoder. Without one the rows are empty."""
 
 
-@kernel
+@bare_kernel
 def predict_then_learn(
     table: Table, ledger: Ledger, scratch: Scratch, events: Events, answers: Answers, rules: Rules
 ) -> None:
@@ -334,12 +329,10 @@ def _update_table(
     spell_recurring(table, features, matches[:known])
     bayes.count_labels(state, truths, matches)
     bayes.set_shares(state, work)
-    for found in matches[:stored]:
-        bayes.count_feature(
-            table, found["block"], found["weight"], truths, work["listed"][found["start"] : found["end"]]
-        )
-    for found in matches[:stored]:
-        bayes.set_salience(table, found, work)
+    if len(truths) == 1:  # The usual case. A tuple stays in a register.
+        bayes.count_features(table, matches[:stored], (truths[0],), work)
+    else:
+        bayes.count_features(table, matches[:stored], truths, work)
 
 
 @step
@@ -356,41 +349,3 @@ def _plan_corrections(state: Record, work: Record, scored: int, truths: Array, r
     if rules.multi_label:
         return perceptron.plan_many_labels(scores, truths, work)
     return perceptron.plan_one_label(scores, truths[0], work)
-
-
-class _Buffers(NamedTuple):
-    features: Features
-    workspace: Array
-    probabilities: Array
-
-
-class SingleEvent:
-    """Runs one event as a batch of one, in buffers that are reused, for callers who cannot batch."""
-
-    def __init__(self, table: Table, scratch: Scratch, rules: Rules) -> None:
-        self.features = room_for(1, MOST_CHARACTERS_A_BYTE * LONGEST_SINGLE_TEXT)
-        workspace, self._probabilities = workspace_for(LONGEST_SINGLE_TEXT), np.zeros(MAX_LABELS, np.float32)
-        self._buffers, self._rules = _Buffers(self.features, workspace, self._probabilities), rules
-        self._content: bytes | None = None
-        self._run = specialised(_run_single, (table, scratch, self._buffers, b"", True, 0, rules))
-
-    def run(self, table: Table, scratch: Scratch, content: bytes, truth: int) -> list[float]:
-        # A text is usually predicted and then learned, and its features need finding only once.
-        is_new, self._content = content != self._content, content
-        labels = self._run(table, scratch, self._buffers, content, is_new, truth, self._rules)
-        return self._probabilities[:labels].tolist()
-
-
-@kernel
-def _run_single(
-    table: Table, scratch: Scratch, buffers: _Buffers, content: bytes, is_new: bool, truth: int, rules: Rules
-) -> int:
-    features, workspace, probabilities = buffers
-    if is_new:
-        write_features(np.frombuffer(content, np.uint8), np.array([0, len(content)]), features, workspace)
-    answers = Answers(np.empty(1, VERDICT), probabilities.reshape((1, 1, len(probabilities))))
-    no_id = np.zeros(1, np.int64)
-    no_ledger = Ledger(no_id, np.empty(0, ENTRY), no_id.view(np.uint32))
-    events = Events(features, np.full((1, 1), truth, np.int16), no_id, np.empty((1, 0), np.int8))
-    predict_then_learn(table, no_ledger, scratch, events, answers, rules)
-    return answers.verdicts[0]["labels"]

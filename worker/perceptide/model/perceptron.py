@@ -1,5 +1,7 @@
 """The perceptron: a weight for each feature and label, corrected when the truth does not win by a margin."""
 
+from typing import Any
+
 import numpy as np
 
 from perceptide.compiled import Array, Record, signed, step
@@ -104,18 +106,28 @@ def correct(table: Table, matches: Array, work: Record, planned: int, rate: floa
 
     The heads must have been logged. With a rate of 1 and no decay, a correction of ±1 is the textbook update.
     """
+    labels, corrections = work["corrected"], work["corrections"]
+    if planned == 2:  # The usual case. Tuples stay in registers, and their loop is unrolled.
+        _step(table, matches, work, (labels[0], labels[1]), (corrections[0], corrections[1]), rate, decay)
+    elif planned:
+        _step(table, matches, work, labels[:planned], corrections[:planned], rate, decay)
+
+
+@step
+def _step(
+    table: Table, matches: Array, work: Record, labels: Any, corrections: Any, rate: float, decay: float
+) -> None:
     largest = 0.0
-    for at in range(planned):
-        largest = max(largest, abs(work["corrections"][at]))
+    for correction in corrections:
+        largest = max(largest, abs(correction))
     decay *= largest * largest
-    for found in matches[: len(matches) if planned else 0]:
-        head = table.blocks[np.uint64(found["block"])]
-        head["squared_gradients"] += decay * found["input"] * found["input"]
-        shrinkage = np.float32(1) / np.sqrt(np.float32(1 + head["squared_gradients"]))
-        step_size = rate * found["input"] * shrinkage
-        for at in range(planned):
-            label = work["corrected"][at]
-            block = block_for(table, found["block"], label, work["listed"][found["start"] : found["end"]])
+    for found in matches:
+        at, value = signed(found["block"]), found["input"]
+        head, listed = table.blocks[np.uint64(at)], work["listed"][found["start"] : found["end"]]
+        head["squared_gradients"] += decay * value * value
+        step_size = rate * value * (np.float32(1) / np.sqrt(np.float32(1 + head["squared_gradients"])))
+        for place in range(len(labels)):
+            block = block_for(table, at, labels[place], listed)
             if block != NONE:
-                lane = np.uint64(label & LANES - 1)
-                table.blocks[np.uint64(block)]["weights"][lane] += step_size * work["corrections"][at]
+                lane = np.uint64(labels[place] & LANES - 1)
+                table.blocks[np.uint64(block)]["weights"][lane] += step_size * corrections[place]

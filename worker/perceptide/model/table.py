@@ -58,6 +58,8 @@ def match(table: Table, features: Features, event: int, matches: Array) -> int:
     last_item = features.bounds[-1] - 1
     # Two passes, so that all of the event's blocks are on their way before the first is needed.
     known = 0
+    for item in range(min(_LOOK_AHEAD, size) if event == 0 else 0):
+        index.prefetch_slot(table.slots, items[item]["key"])
     for item in range(first, first + size):
         index.prefetch_slot(table.slots, items[np.uint64(min(item + _LOOK_AHEAD, last_item))]["key"])
         block = index.find_candidate(table.slots, items[np.uint64(item)]["key"])

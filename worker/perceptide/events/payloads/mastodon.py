@@ -22,7 +22,7 @@ def read_status(status: Document) -> Post | None:
     if type(text) is str:
         # Servers send a small, sanitised subset of HTML. Patterns read it in linear time, whatever comes.
         text = _TAG.sub("", _BREAK.sub("\n", text))
-        text = html.unescape(_OVERLONG_REFERENCE.sub("\ufffd", text)).strip()
+        text = (html.unescape(_OVERLONG_REFERENCE.sub("\ufffd", text)) if "&" in text else text).strip()
         if warning and type(warning) is str:
             text = f"{warning}\n{text}"
     return Post((status,), status.get("id"), text)
