@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,15 +27,15 @@ PAYLOADS = {"twitter": (150_000, 0.7), "mastodon": (300_000, 0.5), "bluesky": (2
 
 def pipe(bench: Bench, sheet: Sheet) -> None:
     """Whole processes, start-up included, on a million tweets, 100,000 long reviews, 100,000 texts with many
-    labels, and 20,000 tweets with 1,000 made-up labels that ignore the words. `pipe` reads raw JSON and
+    labels, and 100,000 tweets with 1,000 made-up labels that ignore the words. `pipe` reads raw JSON and
     writes JSON. Vowpal Wabbit's own driver reads text that was tokenised for it beforehand, and writes
-    probabilities. Both write to a file."""
+    probabilities. Both write to a file. With 1,000 labels the driver gets only the first tenth."""
     output = bench.folder / "predictions"
     for kind, events, made_up, goal in (
         ("tweets", 1_000_000, 0, 2.5),
         ("reviews", 100_000, 0, 1),
         ("many-labels", 100_000, 0, 2.5),
-        ("tweets", 20_000, 1000, None),
+        ("tweets", 100_000, 1000, None),
     ):
         if kind not in bench.sources:
             continue
@@ -42,32 +43,35 @@ def pipe(bench: Bench, sheet: Sheet) -> None:
         labels = len(stream.labels())
         case = f"{labels:,} labels" if made_up or kind == "many-labels" else kind
         driver = (sys.executable, "-m", "vowpalwabbit", *vw_arguments(labels))
+        tokenised = (replace(stream, events=stream.events // 10) if made_up else stream).vw()
         commands = {
             f"{case}, perceptide": (*PERCEPTIDE, "pipe", stream.jsonl(), "--output", output),
-            f"{case}, Vowpal Wabbit": (*driver, "--data", stream.vw(), "--predictions", output),
+            f"{case}, Vowpal Wabbit": (*driver, "--data", tokenised, "--predictions", output),
         }
         for name in bench.in_turn(*commands):
             seconds = timed(*commands[name])
-            sheet.add(name, _count_and_remove(output) / seconds)
+            goal_of_ours = 6500 if made_up and name.endswith("perceptide") else None
+            sheet.add(name, _count_and_remove(output) / seconds, least=goal_of_ours)
         ours, theirs = commands
         sheet.ratio(f"{case}, ratio", ours, theirs, least=goal)
 
 
 def payloads(bench: Bench, sheet: Sheet) -> None:
-    """Whole processes on about a gigabyte of each feed's own records. Real ones are repeated, each time with
-    new ids and another tweet as their text. `pipe` loads a model that has learned 50,000 tweets, answers
-    every post and saves the model. The bare loop reads the file and parses each line with orjson."""
+    """About a gigabyte of each feed's own records. Real ones are repeated, each time with new ids and another
+    tweet as their text. `pipe` answers every post with a model that has learned 50,000 tweets. The bare loop
+    reads the file and parses each line with orjson. Each is timed less its time for 100 records."""
     for kind in [kind for kind in PAYLOADS if kind in bench.sources]:
         records, goal = PAYLOADS[kind]
         stream = bench.stream("tweets", records)
-        path, ours, theirs = stream.inside(bench.sources[kind]), f"{kind}, perceptide", f"{kind}, bare loop"
+        whole, few = (one.inside(bench.sources[kind]) for one in (stream, replace(stream, events=100)))
         commands = {
-            ours: (*PERCEPTIDE, "pipe", path, "--state", bench.trained_state),
-            theirs: (sys.executable, "-P", peers.__file__, "parse_file", path),
+            f"{kind}, perceptide": (*PERCEPTIDE, "pipe", "--state", bench.trained_state),
+            f"{kind}, bare loop": (sys.executable, "-P", peers.__file__, "parse_file"),
         }
         for name in bench.in_turn(*commands):
-            sheet.add(name, stream.events / timed(*commands[name]), "records/s")
-        sheet.ratio(f"{kind}, ratio", ours, theirs, least=goal)
+            seconds = timed(*commands[name], whole) - timed(*commands[name], few)
+            sheet.add(name, stream.events / seconds, "records/s")
+        sheet.ratio(f"{kind}, ratio", *commands, least=goal)
 
 
 def _count_and_remove(path: Path) -> int:

@@ -30,7 +30,8 @@ def recovery(bench: Bench, sheet: Sheet) -> None:
     """A worker drains a million events of new words, which fill its table, checkpointing every 3 s. After its
     last checkpoint it is killed and started again, and timed to its next committed prediction. Then it idles
     for 3 s. At the end the other client, on that full table, meets a backlog of 2 million tweets until it has
-    checkpointed twice, or for 12 s."""
+    checkpointed twice, or for 12 s. Then librdkafka takes over, and a full model is published
+    while it drains that backlog."""
     cluster, port = bench.cluster, free_port()
     stream, input = bench.new_words(FILLS_THE_TABLE), cluster.new_topic()
     producer = cluster.producer()
@@ -58,6 +59,14 @@ def recovery(bench: Bench, sheet: Sheet) -> None:
             _await_checkpoints(worker, port, 2)
             sheet.add("checkpoints during that backlog", metric(port, "checkpoints_total"), "written")
         sheet.add("peak memory, kafka-python", worker.peak_megabytes, "MB", most=MEMORY_GOAL)
+
+        places = ("--brokers", cluster.address, "--group", output, "--state", bench.full_state)
+        with cluster.worker("librdkafka", input, output, port=port) as worker:
+            worker.wait_until(lambda: metric(port, "predictions_total"), "a prediction")
+            timed(*PERCEPTIDE, "publish", "--client", "librdkafka", "--force", *places)
+            worker.wait_until(lambda: "took up a published model" in worker.log(), "the published model")
+            _await_checkpoints(worker, port, 1)
+        sheet.add("peak memory, with a publication", worker.peak_megabytes, "MB", most=MEMORY_GOAL)
 
 
 def _await_checkpoints(worker: Process, port: int, count: int) -> None:

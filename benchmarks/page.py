@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.sheet import RATE, Sheet, rounded
@@ -24,18 +25,17 @@ def write_page(docs: Path, sheets: dict[str, Sheet]) -> None:
     if plotted := {name: sheets[name] for name in PLOTTED if name in sheets}:
         _plot(plotted, docs / "benchmarks.png")
         parts.append("![Perceptide beside its peers](benchmarks.png)")
-    setting = None
+    by_setting = defaultdict(list)
     for name, sheet in sheets.items():
-        if setting != (
-            setting := "Measured on {hardware}, with {software}. Inputs: {inputs}.".format(**sheet.conditions)
-        ):
-            parts.append(_wrapped(setting))
-        parts += [f"### {name}", _wrapped(sheet.method), _table(sheet)]
-        parts.append(
-            '`make bench ARGS="{name} {options}"`, on {date} at `{commit}`.'.format(
-                name=name, **sheet.conditions
-            )
+        by_setting["{hardware}, with {software}, {inputs} and `{options}`".format(**sheet.conditions)].append(
+            name
         )
+        parts += [f"### {name}", _wrapped(sheet.method), _table(sheet)]
+    parts.append("### Where they were measured")
+    parts += [
+        _wrapped(f"{', '.join(f'`{name}`' for name in names)}: {setting}.")
+        for setting, names in by_setting.items()
+    ]
     written = "\n\n".join([BEGIN, *parts, END])
     page.write_text(re.sub(f"{BEGIN}.*{END}", lambda _: written, text, flags=re.DOTALL))
 

@@ -65,10 +65,13 @@ class Process:
                 process.returncode = os.waitstatus_to_exitcode(status)
         return process.returncode
 
+    def log(self) -> str:
+        """The end of what it has written to standard error."""
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace")
+
     def _failure(self, what: str) -> PerceptideError:
-        self._log.seek(0)
-        last_words = self._log.read()[-2000:].decode(errors="replace")
-        return PerceptideError(f"`{' '.join(self._command)[:300]}` {what}:\n{last_words}")
+        return PerceptideError(f"`{' '.join(self._command)[:300]}` {what}:\n{self.log()}")
 
 
 def timed(*command: object) -> float:

@@ -3,8 +3,6 @@
 import os
 import platform
 import statistics
-import subprocess
-import time
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -33,8 +31,16 @@ class Sheet:
     def load(cls, path: Path) -> Self:
         return cls(path, **orjson.loads(path.read_bytes()))
 
-    def add(self, name: str, value: float, unit: str = RATE, *, most: float | None = None) -> None:
-        self._put(name, [*self.values.get(name, []), value], unit, None, most)
+    def add(
+        self,
+        name: str,
+        value: float,
+        unit: str = RATE,
+        *,
+        least: float | None = None,
+        most: float | None = None,
+    ) -> None:
+        self._put(name, [*self.values.get(name, []), value], unit, least, most)
 
     def ratio(
         self, name: str, over: str, under: str, *, least: float | None = None, most: float | None = None
@@ -76,11 +82,8 @@ def rounded(value: float) -> str:
 
 
 def conditions(options: str, sources: dict[str, Path]) -> dict[str, str]:
-    described = subprocess.run("git describe --always --dirty", shell=True, capture_output=True, text=True)
     return {
         "options": options,
-        "date": time.strftime("%Y-%m-%d"),
-        "commit": described.stdout.strip(),
         "hardware": f"{_processor()}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GB",
         "software": ", ".join(
             [
@@ -89,7 +92,7 @@ def conditions(options: str, sources: dict[str, Path]) -> dict[str, str]:
                 *(f"{name} {version(name)}" for name in LIBRARIES),
             ]
         ),
-        "inputs": ", ".join(f"{kind} from `{path.name}`" for kind, path in sources.items()),
+        "inputs": f"tweets from `{sources['tweets'].name}`",
     }
 
 

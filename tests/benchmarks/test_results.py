@@ -8,7 +8,7 @@ from benchmarks.processes import timed
 from benchmarks.sheet import Sheet
 from perceptide.errors import PerceptideError
 
-CONDITIONS = dict.fromkeys(["options", "date", "commit", "hardware", "software", "inputs"], "some")
+CONDITIONS = dict.fromkeys(["options", "hardware", "software", "inputs"], "some")
 
 
 def test_recombined_texts_start_with_the_file_differ_and_keep_to_one_label():
@@ -18,6 +18,14 @@ def test_recombined_texts_start_with_the_file_differ_and_keep_to_one_label():
     assert made[:20] == posts
     assert len(set(made)) == 200
     assert all(text.count(label) == 2 for text, label in made)
+
+
+def test_words_that_occur_once_are_new_on_every_pass_and_others_stay():
+    posts = [("the Zebulon of the day", "x"), ("the day of the quagga", "x")]
+    words = [word for text, _ in islice(recombined(posts), 20) for word in text.split()]
+
+    assert len(set(words) - {"the", "of", "day"}) == 20
+    assert words.count("the") == 40
 
 
 def test_the_page_gets_the_median_of_each_rounds_ratio_and_keeps_its_own_text(tmp_path):

@@ -100,7 +100,7 @@ def _tune_interpreter() -> None:
 def _tune_allocator() -> None:
     """Have glibc reuse the large buffers of batches, which it would keep apart by thread or hand back."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for parameter, value in (_ARENA_MAX, 1), (_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 64 << 20):
+        for parameter, value in (_ARENA_MAX, 1), (_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 32 << 20):
             mallopt(parameter, value)
 
 

@@ -134,7 +134,8 @@ class Evaluation:
                     labelled += len(rows)
                     for start in range(0, len(rows), EXAMPLES_A_BATCH):
                         some = rows[start : start + EXAMPLES_A_BATCH]
-                        yield [own_ids[row] for row in some], piece.take(some)
+                        span = piece.cut(some[0], some[-1] + 1)
+                        yield [own_ids[row] for row in some], span.take(some - some[0])
         set_aside = [
             {"reason": cause.value, "count": count, "first": summary.explain(cause)}
             for cause, count in summary.dead.most_common()

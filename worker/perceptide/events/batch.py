@@ -234,7 +234,7 @@ class Batch:
 
     def id_strings(self) -> list[str | None]:
         """The ids as strings again, at the cost of a Python object each."""
-        return list(map(orjson.loads, unpack(self.ids)))
+        return orjson.loads(b"[%b]" % b",".join(unpack(self.ids)))
 
     def id_at(self, row: int) -> str | None:
         return orjson.loads(self.ids.data[self.ids.bounds[row] : self.ids.bounds[row + 1]].data)

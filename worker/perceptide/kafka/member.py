@@ -1,5 +1,6 @@
 """A worker's part in its group: taking over partitions, running the loop on them, and what lies between."""
 
+import gc
 import time
 from concurrent.futures import wait
 from contextlib import ExitStack, closing
@@ -73,6 +74,7 @@ class Member:
             source=str(path or lessons.topic.name),
         )
         warm_up()
+        gc.freeze()  # Each collection would otherwise go through all that was imported.
         self.topics, self.replica = topics, replica
         self.has_caught_up = False
         """Whether the replica has been seen to be the group's, with the settings that the job asks for."""

@@ -17,7 +17,7 @@ from perceptide.model.model import Model
 from perceptide.model.online import Answers
 from perceptide.settings import MEGABYTE
 
-PROVISIONAL_BYTES = 64 * MEGABYTE
+PROVISIONAL_BYTES = 32 * MEGABYTE
 """The memory for unsettled lessons, beyond which a worker commits and reads them back before it goes on."""
 
 NOWHERE = Cursor("", 0)

@@ -19,7 +19,7 @@ from perceptide.settings import MEGABYTE
 
 _COUNT, _LIMIT, _BITS = 0, 1, 2
 _CHUNK_BYTES = 2 * MEGABYTE
-_MOST_KEPT_BYTES = 32 * MEGABYTE
+_MOST_KEPT_BYTES = 16 * MEGABYTE
 
 
 class BeforeImages(NamedTuple):

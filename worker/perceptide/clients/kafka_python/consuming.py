@@ -21,7 +21,7 @@ JOIN_PATIENCE_SECONDS = 2 * DEADLINE
 # confluent-kafka ends an offset's metadata with C's terminator, and reads past the end of any that has none.
 METADATA_END = "\0"
 
-_FIELDS = attrgetter("value", "offset", "timestamp", "key", "headers")
+_FIELDS = [*map(attrgetter, ("value", "offset", "timestamp", "key", "headers"))]
 
 
 class Opener(NamedTuple):
@@ -71,7 +71,7 @@ class _Fetcher:
     def _columns(self, polled: dict[TopicPartition, list[Any]]) -> list[Batch]:
         batches = []
         for at, records in polled.items():
-            values, offsets, timestamps, keys, headers = map(list, zip(*map(_FIELDS, records), strict=True))
+            values, offsets, timestamps, keys, headers = (list(map(field, records)) for field in _FIELDS)
             batches.append(Batch(values, offsets, timestamps, *at, keys, without_nulls(headers)))
         for at in self._positions:
             self._positions[at] = self._consumer.position(kafka.TopicPartition(*at), timeout_ms=0)
