@@ -127,7 +127,7 @@ def test_a_flood_of_long_texts_is_told_to_wait(rig, url):
 
 @pytest.mark.parametrize(
     ("host", "status"),
-    [("localhost:80", 200), ("[::1]:80", 200), ("127.0.0.1", 200), ("localhost.example", 403), ("[", 403)],
+    [("localhost:80", 200), ("[::1]:80", 200), ("127.0.0.1", 200), ("localhost.example", 403), ("[", 400)],
 )
 def test_on_loopback_only_this_machines_names_are_served(url, host, status):
     assert {call(url, path, Host=host).status for path in (*PRIVATE_PATHS, "/metrics")} == {status}
@@ -183,7 +183,11 @@ def test_idle_connections_hold_up_neither_health_checks_nor_shutdown(rig):
 
 @pytest.mark.parametrize(
     "half",
-    [b"", b"GET /healthz HTTP/1.1\r\nHost: local", b"POST /predict HTTP/1.1\r\nContent-Length: 99\r\n\r\n{"],
+    [
+        b"",
+        b"GET /healthz HTTP/1.1\r\nHost: local",
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+    ],
 )
 def test_half_sent_requests_give_way_to_health_checks(url, half):
     address = ("127.0.0.1", urlsplit(url).port)

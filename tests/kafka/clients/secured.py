@@ -24,7 +24,7 @@ def _certificate(folder, name, *options):
 def secured_broker(folder):
     """Its certificate names 127.0.0.1 alone. Users other than `admin` start with no rights."""
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-    _certificate(folder, "ca", "-nodes")
+    _certificate(folder, "ca", "-nodes", "-addext", "keyUsage=keyCertSign")
     _certificate(folder, "stranger", "-nodes")
     _certificate(folder, "broker", "-nodes", *signed, "-addext", f"subjectAltName=IP:{HOST}")
     _certificate(folder, "client", "-passout", f"pass:{KEY_PASSWORD}", *signed)

@@ -1,6 +1,7 @@
 """Telling the operator about dead letters: in the log, and with a stop if a new group has nothing else."""
 
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import closing
 
@@ -31,7 +32,7 @@ class DeadLetterLog:
         self._clock = clock
         self._unreported = Summary("the input")
         self._quiet_until: dict[Cause | None, float] = {}
-        self._model: Model | None = None
+        self._model: weakref.ref[Model] | None = None
         self._refused = 0
 
     def add(self, batch: Batch) -> None:
@@ -50,8 +51,8 @@ class DeadLetterLog:
 
         That happens when workers take the last free labels at the same time, or a publication narrows them.
         """
-        if model is not self._model:
-            self._model, self._refused = model, model.refused
+        if weakref.ref(model) != self._model:
+            self._model, self._refused = weakref.ref(model), model.refused
         elif model.refused > self._refused and self._is_due(None):
             log.error(
                 f"the model refused labels in the lessons topic: it holds at most {MAX_LABELS:,} labels, "

@@ -19,6 +19,7 @@ from perceptide.text.features import FAMILIES
 
 SMOOTHING = 2.0
 _SALIENCE_SMOOTHING = 4.0
+_MATCHES_A_PASS = 48
 _USUAL_VOLUME = 500.0
 _MOST_AVERAGES = 8.0
 
@@ -100,12 +101,14 @@ def count_labels(state: Record, truths: Array, matches: Array) -> None:
 @step
 def count_features(table: Table, matches: Array, truths: Any, work: Record) -> None:
     """Count the matches under `truths`, which are an array or a tuple, and set their salience."""
-    for found in matches:
-        count_feature(
-            table, found["block"], found["weight"], truths, work["listed"][found["start"] : found["end"]]
-        )
-    for found in matches:
-        set_salience(table, found, work)
+    # A few at a time, so that the second pass finds their blocks still in the nearest cache.
+    for start in range(0, len(matches), _MATCHES_A_PASS):
+        some = matches[start : start + _MATCHES_A_PASS]
+        for found in some:
+            listed = work["listed"][found["start"] : found["end"]]
+            count_feature(table, found["block"], found["weight"], truths, listed)
+        for found in some:
+            set_salience(table, found, work)
 
 
 @step

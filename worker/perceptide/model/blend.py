@@ -132,10 +132,14 @@ def learn(state: Record, work: Record, weight: float) -> None:
     # While drift is suspected the weights are held: a blend that grew unsure would hide the evidence.
     if state["drift_evidence"] >= _DRIFT_SUSPECTED and not state["drifting"]:
         return
+    gradients = work["spare"]
     for signal in range(SIGNALS):
-        gradient = 0.0
-        for label in range(labels):
-            gradient += errors[label] * work["signals"][signal, label]
+        gradients[signal] = 0
+    for label in range(labels):
+        for signal in range(SIGNALS):
+            gradients[signal] += errors[label] * work["signals"][signal, label]
+    for signal in range(SIGNALS):
+        gradient = gradients[signal]
         if signal == PRIOR or gradient == 0:
             continue
         squares[signal] += gradient * gradient
