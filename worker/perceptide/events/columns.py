@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress, count, repeat
-from operator import is_, not_
+from operator import is_, is_not, not_
 from typing import Any
 
 import orjson
@@ -50,6 +50,8 @@ class Columns:
     """Empty without `--keep`."""
     flat: Flat | None = None
     """If there is one, it has all the records in place of `documents`."""
+    is_feed: bool = False
+    """Whether some records are a social feed's. Then all rows but its notices count as odd."""
 
     def map(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
         """The results as a list. A row that raises gets None and is odd, and the loop carries on in C."""
@@ -79,7 +81,7 @@ class Columns:
 def read_columns(batch: Batch, reader: EventReader) -> Columns:
     """This also fills in the batch's `splits`, and the `labellers` and `skipped` of rows that are not odd."""
     settings, columns = reader.settings, _parse(batch, reader)
-    if batch.skipped:  # The rest of such a feed is odd too.
+    if columns.is_feed:
         columns.ids, columns.texts, columns.labels = ([None] * len(batch) for _ in range(3))
         columns.kept = [b"{}"] * len(batch) if reader.keep else []
         batch.splits = [None] * len(batch) if reader.split else []
@@ -134,13 +136,16 @@ def _parse(batch: Batch, reader: EventReader) -> Columns:
         columns.flat = flat
         return columns
     if largest >= SMALLEST_SKIMMED and reader.skim:
-        cells = list(map(reader.skim, cells))
-        if any(is_notice := list(map(isinstance, cells, repeat(Notice)))):
+        whole, cells = cells, list(map(reader.skim, cells))
+        if any(map(is_not, cells, whole, strict=True)):
+            is_notice = list(map(isinstance, cells, repeat(Notice)))
             batch.skipped = {row: cells[row].kind for row in _rows(is_notice)}
-            columns.odd.update(_rows(map(not_, is_notice)))
-            for row in columns.odd:
-                with suppress(orjson.JSONDecodeError):
-                    columns.documents[row] = orjson.loads(cells[row])
+            posts = list(_rows(map(not_, is_notice)))
+            for row, document in zip(
+                posts, columns.map(orjson.loads, map(cells.__getitem__, posts)), strict=True
+            ):
+                columns.documents[row] = document
+            columns.odd, columns.is_feed = set(posts), True
             return columns
     columns.documents = columns.map(orjson.loads, cells)
     return columns

@@ -32,6 +32,7 @@ def take_emoticons(text: str) -> tuple[str, str | None]:
             parts[at] = " "
     if not (is_happy or is_sad):
         return text, None
-    return " ".join(
-        "".join(parts).split()
-    ), None if is_happy == is_sad else "negative" if is_sad else "positive"
+    rest = "".join(parts).strip()
+    if "  " in rest or not rest.isprintable():  # Of all white space, only the space is printable.
+        rest = " ".join(rest.split())
+    return rest, None if is_happy == is_sad else "negative" if is_sad else "positive"
