@@ -1,5 +1,6 @@
 """What every scenario is given: sizes, inputs, and a broker that starts when it is first needed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ class Bench:
 
     @cached_property
     def cluster(self) -> Cluster:
+        os.environ.setdefault("JDK_JAVA_OPTIONS", "-Xms1g")  # The heap with which Kafka's own script starts.
         prompt_deletion = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
         broker = self.cleanup.enter_context(Broker(self.folder / "broker", properties=prompt_deletion))
         return self.cleanup.enter_context(closing(Cluster(broker.address, self.folder)))

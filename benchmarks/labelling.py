@@ -105,7 +105,7 @@ def forgetting(bench: Bench, sheet: Sheet) -> None:
             ids.write_text("\n".join(map(str, range(number, stream.events, step))))
             seconds = run("forget", client, "--ids", ids, *["--erase"] * erase)
             ended = time.perf_counter()
-            worker.wait_until(lambda: metric(port, "model_learned") < learned, "the new model")  # noqa: B023
+            worker.wait_until(lambda: 0 < metric(port, "model_learned") < learned, "the new model")  # noqa: B023
             sheet.add(f"forget{' --erase' * erase}, {client}", seconds, "s", most=30)
             if erase:
                 sheet.add(

@@ -23,6 +23,7 @@ PEERS = {
     "bare copy, librdkafka": "copy_librdkafka",
     "bare copy, kafka-python": "copy_kafka_python",
 }
+LATENCY_PEERS = {"Quix Streams": "quix", "bare copy, librdkafka": "copy_librdkafka"}
 EVENTS_A_SECOND = 1000
 
 
@@ -94,16 +95,16 @@ def _label_topic_rate(bench: Bench, texts: Stream) -> float:
 def latency(bench: Bench, sheet: Sheet) -> None:
     """Labelled tweets are sent evenly at 1,000 a second for 6 s, and all but the first second's are timed
     from the send to a read-committed reader. Perceptide checkpoints every 2 s. Quix Streams runs River
-    exactly once and commits every 100 ms."""
+    exactly once and commits every 100 ms. The bare copy is the least delay that transactions allow."""
     cluster = bench.cluster
     events = bench.stream("tweets", 500_000).jsonl()
-    for name in bench.in_turn(*OURS, "Quix Streams"):
+    for name in bench.in_turn(*OURS, *LATENCY_PEERS):
         input = cluster.new_topic()
         with cluster.output_topic() as output:
             if name in OURS:
                 process = cluster.worker(OURS[name], input, output, "--checkpoint-every", 2)
             else:
-                process = cluster.peer("quix", input, output, [])
+                process = cluster.peer(LATENCY_PEERS[name], input, output, [])
             with process:
                 delays = _delays(cluster, process, input, output, events, 1 + bench.seconds(5))[
                     EVENTS_A_SECOND:
