@@ -95,7 +95,8 @@ def _label_topic_rate(bench: Bench, texts: Stream) -> float:
 def latency(bench: Bench, sheet: Sheet) -> None:
     """Labelled tweets are sent evenly at 1,000 a second for 6 s, and all but the first second's are timed
     from the send to a read-committed reader. Perceptide checkpoints every 2 s. Quix Streams runs River
-    exactly once and commits every 100 ms. The bare copy is the least delay that transactions allow."""
+    exactly once and commits every 100 ms. Its p99 is near a second in some rounds, so ours is set against its
+    best. The bare copy is the least delay that transactions allow."""
     cluster = bench.cluster
     events = bench.stream("tweets", 500_000).jsonl()
     for name in bench.in_turn(*OURS, *LATENCY_PEERS):
@@ -112,7 +113,13 @@ def latency(bench: Bench, sheet: Sheet) -> None:
         sheet.add(f"{name}, p50", 1000 * statistics.median(delays), "ms")
         sheet.add(f"{name}, p99", 1000 * statistics.quantiles(delays, n=100)[-1], "ms")
     for name, client in OURS.items():
-        sheet.ratio(f"p99 of {client} over Quix's", f"{name}, p99", "Quix Streams, p99", most=0.2)
+        for delay in sheet.values[f"{name}, p99"]:
+            sheet.add(
+                f"p99 of {client} over Quix's best",
+                delay / min(sheet.values["Quix Streams, p99"]),
+                "×",
+                most=0.2,
+            )
 
 
 def _delays(

@@ -82,12 +82,12 @@ class Classifier(TextEstimator):
     def learn_one(self, x: Any, y: Any) -> None:
         """Learn one text. A missing or blank label teaches nothing."""
         text = _checked(x)
-        label = self._names.get(y) if isinstance(y, str | int) else None
+        label = self._names.get(y) if isinstance(y, (str, int)) else None
         self._model.run_one(text, label or self._admit([y])[0])
 
     def predict_proba_one(self, x: Any, **_: Any) -> dict[Any, float]:
         probabilities = self._model.run_one(_checked(x), None)
-        return dict(zip(self._first_labels(len(probabilities)), probabilities, strict=True))
+        return dict(zip(self._first_labels(len(probabilities)), probabilities))  # noqa: B905, as it is slower
 
     def predict_labels(self, text: str) -> list[Label]:
         """The labels that apply, likeliest first. Without `multi_label` that is one at most."""

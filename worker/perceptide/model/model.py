@@ -33,7 +33,7 @@ MODEL_VERSION = 2
 """This number changes whenever the same lessons would give another model."""
 
 _BLOCKS_A_SCAN = 1 << 17
-_RESERVED_AT_ONCE = 1 << 16
+_RESERVED_AT_ONCE = 1 << 17
 _CHECKPOINT_SECONDS = 10
 
 
@@ -55,6 +55,7 @@ class Model:
         self._rules = Rules(settings.multi_label, settings.balance, settings.forget_on_drift)
         self._labels = Labels(settings)
         self._scratch = Scratch(np.zeros(1, WORK), np.empty(0, MATCH))
+        self._longest_single = -1 if settings.multi_label or settings.dimensions else LONGEST_SINGLE_TEXT
         self._reserved = 0
         """How many features `run_one` may add before it must check the index's size again."""
         self.lock = threading.RLock()
@@ -184,10 +185,10 @@ class Model:
 
     def run_one(self, text: str, label: Label | None) -> list[float]:
         """Do as `run` for one example, at less cost. Returns the blend's probability for each of `labels`."""
-        content, is_plain = text.encode(), not (self.settings.multi_label or self.settings.dimensions)
+        content = text.encode()
         with self.lock:
-            if len(content) <= LONGEST_SINGLE_TEXT and is_plain and not self._frozen:
-                (truth,) = self._labels.row(label)
+            if len(content) <= self._longest_single and not self._frozen:
+                (truth,) = (UNLABELLED,) if label is None else self._labels.row(label)
                 most = most_features(len(content))
                 if most > self._reserved:
                     self._reserve(len(self._single.features.items), _RESERVED_AT_ONCE + most)

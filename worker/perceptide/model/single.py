@@ -10,14 +10,13 @@ from perceptide.model.ledger import ENTRY, Ledger
 from perceptide.model.online import VERDICT, Answers, Events, Rules, Scratch, predict_then_learn
 from perceptide.settings import MAX_LABELS
 from perceptide.text.characters import MOST_CHARACTERS_A_BYTE
-from perceptide.text.features import Features, room_for, workspace_for, write_features
+from perceptide.text.features import room_for, workspace_for, write_features
 
 LONGEST_SINGLE_TEXT = 16 * 1024
 """The most bytes that `SingleEvent` takes. For a longer text, the cost of a call does not matter."""
 
 
 class _Buffers(NamedTuple):
-    features: Features
     workspace: Array
     bounds: Array
     answers: Answers
@@ -30,12 +29,12 @@ class SingleEvent:
 
     def __init__(self, table: Table, scratch: Scratch, rules: Rules) -> None:
         self.features = room_for(1, MOST_CHARACTERS_A_BYTE * LONGEST_SINGLE_TEXT)
-        self._probabilities, no_id = np.zeros(MAX_LABELS, np.float32), np.zeros(1, np.int64)
+        probabilities, no_id = np.zeros(MAX_LABELS, np.float32), np.zeros(1, np.int64)
+        self._probabilities = probabilities.data
         self._buffers = _Buffers(
-            self.features,
             workspace_for(LONGEST_SINGLE_TEXT),
             np.zeros(2, np.int64),
-            Answers(np.empty(1, VERDICT), self._probabilities.reshape(1, 1, -1)),
+            Answers(np.empty(1, VERDICT), probabilities.reshape(1, 1, -1)),
             Events(self.features, np.empty((1, 1), np.int16), no_id, np.empty((1, 0), np.int8)),
             Ledger(no_id, np.empty(0, ENTRY), no_id.view(np.uint32)),
         )
@@ -55,7 +54,7 @@ def _run_single(
 ) -> int:
     if is_new:
         buffers.bounds[1] = len(content)
-        write_features(content, buffers.bounds, buffers.features, buffers.workspace)
+        write_features(content, buffers.bounds, buffers.events.features, buffers.workspace)
     buffers.events.truths[0, 0] = truth
     predict_then_learn(table, buffers.no_ledger, scratch, buffers.events, buffers.answers, rules)
     return buffers.answers.verdicts[0]["labels"]
