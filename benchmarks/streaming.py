@@ -24,6 +24,7 @@ PEERS = {
     "bare copy, kafka-python": "copy_kafka_python",
 }
 LATENCY_PEERS = {"Quix Streams": "quix", "bare copy, librdkafka": "copy_librdkafka"}
+WARM_UP_RUNS = 4
 EVENTS_A_SECOND = 1000
 
 
@@ -96,10 +97,11 @@ def latency(bench: Bench, sheet: Sheet) -> None:
     """Labelled tweets are sent evenly at 1,000 a second for 6 s, and all but the first second's are timed
     from the send to a read-committed reader. Perceptide checkpoints every 2 s. Quix Streams runs River
     exactly once and commits every 100 ms. Its p99 is near a second in some rounds, so ours is set against its
-    best. The bare copy is the least delay that transactions allow."""
+    best. The bare copy is the least delay that transactions allow. Four untimed runs first
+    let the broker compile its code."""
     cluster = bench.cluster
     events = bench.stream("tweets", 500_000).jsonl()
-    for name in bench.in_turn(*OURS, *LATENCY_PEERS):
+    for turn, name in enumerate([*[next(iter(OURS))] * WARM_UP_RUNS, *bench.in_turn(*OURS, *LATENCY_PEERS)]):
         input = cluster.new_topic()
         with cluster.output_topic() as output:
             if name in OURS:
@@ -110,6 +112,8 @@ def latency(bench: Bench, sheet: Sheet) -> None:
                 delays = _delays(cluster, process, input, output, events, 1 + bench.seconds(5))[
                     EVENTS_A_SECOND:
                 ]
+        if turn < WARM_UP_RUNS:
+            continue
         sheet.add(f"{name}, p50", 1000 * statistics.median(delays), "ms")
         sheet.add(f"{name}, p99", 1000 * statistics.quantiles(delays, n=100)[-1], "ms")
     for name, client in OURS.items():
