@@ -30,7 +30,7 @@ class SingleEvent:
     def __init__(self, table: Table, scratch: Scratch, rules: Rules) -> None:
         self.features = room_for(1, MOST_CHARACTERS_A_BYTE * LONGEST_SINGLE_TEXT)
         probabilities, no_id = np.zeros(MAX_LABELS, np.float32), np.zeros(1, np.int64)
-        self._probabilities = probabilities.data
+        self._probabilities: Any = probabilities.data
         self._buffers = _Buffers(
             workspace_for(LONGEST_SINGLE_TEXT),
             np.zeros(2, np.int64),
