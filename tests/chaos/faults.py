@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from functools import partial
 
@@ -100,6 +101,9 @@ def abort_upstream(storm, seat, chance):
     return True
 
 
+_FORGETTING = threading.Lock()
+
+
 def forget(options, storm, seat, chance):
     """A careless labeller's labels are learned and then forgotten, amid whatever else goes on."""
 
@@ -122,10 +126,12 @@ def forget(options, storm, seat, chance):
     careless = [
         {"id": f"{name}-{n}", "text": f"any{n}", "label": "careless", "labeller": name} for n in range(20)
     ]
-    # While a label waits the log is not trimmed past it, which keeps the others within reach.
-    send("labels", {"id": name, "label": "up"}, *careless)
-    seat.wait_for(lambda: says("Would forget 20 labels", "--dry-run"), "the careless labels were learned")
-    seat.wait_for(lambda: says("Forgot", *options), "they were forgotten")
+    # While a label waits the log is not trimmed past it, which keeps the others within reach. Another's
+    # rewrite would move that label to the log's end, and let them expire.
+    with _FORGETTING:
+        send("labels", {"id": name, "label": "up"}, *careless)
+        seat.wait_for(lambda: says("Would forget 20 labels", "--dry-run"), "the careless labels were learned")
+        seat.wait_for(lambda: says("Forgot", *options), "they were forgotten")
     send("in", {"id": name, "text": "at last"})
     return True
 
