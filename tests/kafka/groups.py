@@ -18,7 +18,7 @@ from kafka.admin import KafkaAdminClient, MemberToRemove
 from perceptide.cli.options import chosen_settings
 from perceptide.clients.connect import connect
 from perceptide.clients.connection import Connection
-from perceptide.clients.interface import OffsetGone, Outgoing
+from perceptide.clients.interface import Interrupted, OffsetGone, Outgoing
 from perceptide.events.decode import pack_json
 from perceptide.kafka.job import Job
 from perceptide.kafka.worker import Worker
@@ -83,10 +83,11 @@ class Group(ExitStack):
         self._producer.flush()
 
     def read(self, topic, committed=True):
-        """Batches of whole records, headers included. A trim by a worker makes it start anew."""
+        """Batches of whole records, headers included. A trim, or a topic with no leader yet, restarts it."""
         for _ in range(20):
-            with suppress(OffsetGone):
+            with suppress(OffsetGone, Interrupted):
                 return self._read(topic, committed)
+            time.sleep(0.1)
         return self._read(topic, committed)
 
     def _read(self, topic, committed):
