@@ -89,9 +89,8 @@ def _failures_explained(as_log: bool) -> Iterator[None]:
 
 def _tune_interpreter() -> None:
     """Switch threads often, as they hand batches on, and collect seldom, as batches make no cycles."""
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # Nothing here needs its threads, which spin when idle.
+    # Nothing here needs OpenBLAS's threads, which spin when idle.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(0.001)
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)  # Spares a last collection, which takes a tenth of a short run.

@@ -21,12 +21,7 @@ from perceptide.events.columns import Columns, read_columns
 from perceptide.events.event import Event, EventReader
 from perceptide.events.payloads.cloudevents import binary_events
 from perceptide.events.payloads.post import TOMBSTONE, Document, Notice, Page, Post
-from perceptide.events.values import (
-    Refusal,
-    read_embedded,
-    read_id,
-    read_json,
-)
+from perceptide.events.values import Refusal, read_embedded, read_id, read_json
 from perceptide.model.examples import Examples
 from perceptide.settings import MAX_ID_BYTES, InputSettings
 from perceptide.text.content import Packed, pack
@@ -41,7 +36,6 @@ def decode(batch: Batch, settings: InputSettings) -> Batch:
 
         return decode_framed(batch, settings, decode)
     reader = _reader(settings, batch.partition < 0, batch.documents is not None, batch.labels_only)
-    batch.skipped = {}
     columns = read_columns(batch, reader)
     events = _read_odd(batch, reader, columns)
     ids, texts, labels, kept = columns.ids, columns.texts, columns.labels, columns.kept

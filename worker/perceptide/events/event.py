@@ -160,7 +160,7 @@ class EventReader:
             has_no_text = "text" not in row and not row.keys() <= values.LABEL_FIELDS
             if has_no_text and self._knows_names and _weights(post) is None:
                 event_id, text, label = names.find_parts(row, event_id, label, not settings.label_field)
-        event_id = post.id if event_id is None else event_id
+        event_id = first(event_id, post.id)
         if settings.id_field:
             event_id = _find(self.id, post)
         if settings.text_field:
@@ -172,9 +172,8 @@ class EventReader:
 
     def _attributes(self, post: Post, text: str | None) -> dict[str, float] | None:
         """Many feeds keep other facts under this name. Beside a text, those are ignored."""
-        sent = _find(_ATTRIBUTES, post) if self._reads_weights else None
         try:
-            return None if sent is None else values.read_attributes(sent)
+            return values.read_attributes(_find(_ATTRIBUTES, post)) if self._reads_weights else None
         except Refusal as refusal:
             if not text:
                 raise

@@ -194,7 +194,7 @@ def write_json(value: Any, what: str) -> bytes:
 
 
 def read_text(value: Any) -> str | None:
-    if type(value) is str or (value := unwrap(value)) is None or type(value) is str:
+    if (value := unwrap(value)) is None or type(value) is str:
         return value
     is_column = type(value) is dict and "0" in value
     advice = '; have pandas write it with orient="records"' * is_column
