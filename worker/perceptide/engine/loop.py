@@ -169,7 +169,7 @@ class Loop:
                 prepared = [self._prepare_patiently(join(batches)) for batches in by_partition.values()]
                 # Finding features needs no GIL, so it falls to whichever stage would otherwise wait.
                 for piece, _ in (piece for batch in prepared for piece in batch.pieces[:PIECES_AHEAD]):
-                    if self._prepared or not self._starved:
+                    if self._prepared:
                         _ = piece.features
                 with self._changing():
                     self._prepared.append(prepared)
