@@ -6,22 +6,21 @@ _HAPPY_FACES = "😀😃😄😁😆😊🙂☺😍🥰😘😻"
 _SAD_FACES = "☹🙁😞😟😢😔😠😡😿"
 
 # Eyes after a digit belong to a time or a list, a semicolon after a word ends an HTML entity, and a mouth
-# before a word opens a bracket. Links are matched too, so that nothing inside one counts. Every match begins
-# with one of a few characters, which the engine seeks many times faster than it tries alternatives.
-_EMOTICON = re.compile(
-    rf"""( [:=;☹-🥰] (?:
-          (?:(?<=http:)|(?<=https:)) //\S+
-        | (?:(?<=[:=])(?<!\d.)|(?<=;)(?<!\w.)) -? (?:\)++|D++(?![\w:\\/]))
-        | (?<=[:=])(?<!\d.) ['’]? -? \(++(?!\w)
-        | (?<=[{_HAPPY_FACES}{_SAD_FACES}]) \ufe0f?
-    ) )""",
-    re.VERBOSE,
-)
+# before a word opens a bracket. Links are matched too, so that nothing inside one counts.
+_REST = rf"""(?:
+      (?:(?<=[:=])(?<!\d.)|(?<=;)(?<!\w.)) -? (?:\)++|D++(?![\w:\\/]))
+    | (?<=[:=])(?<!\d.) ['’]? -? \(++(?!\w)
+    | (?:(?<=http:)|(?<=https:)) //\S+
+    | (?<=[{_HAPPY_FACES}{_SAD_FACES}]) \ufe0f?
+)"""
+# The engine seeks one first character much faster than one of a few, and those faster than alternatives.
+_ANY, _WITH_COLON = (re.compile(f"({first}{_REST})", re.VERBOSE) for first in ("[:=;☹-🥰]", ":"))
 
 
 def take_emoticons(text: str) -> tuple[str, str | None]:
     """The text without its emoticons, and the label that they give if they agree."""
-    parts, is_happy, is_sad = _EMOTICON.split(text), False, False
+    pattern = _WITH_COLON if text.isascii() and "=" not in text and ";" not in text else _ANY
+    parts, is_happy, is_sad = pattern.split(text), False, False
     for at in range(1, len(parts), 2):
         found = parts[at]
         if not found.startswith(":/"):
