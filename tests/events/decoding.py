@@ -14,6 +14,7 @@ from perceptide.text.content import unpack
 def as_lists(batch):
     """A decoded batch's columns as Python objects. A row with no text has None."""
     texts = zip(batch.examples.texts, batch.has(*PREDICTED), strict=True)
+    is_used = batch.has(*PREDICTED, Status.LATE_LABEL, Status.EXAMPLE)
     return SimpleNamespace(
         ids=batch.id_strings(),
         texts=[text if has_text else text or None for text, has_text in texts],
@@ -22,6 +23,8 @@ def as_lists(batch):
         kept=unpack(batch.kept),
         deleted=batch.rows(Status.DELETE).tolist(),
         skipped=batch.skipped,
+        splits=[split for split, used in zip(batch.splits, is_used, strict=False) if used],
+        labellers=batch.labellers,
         dead=batch.dead,
         status=batch.status.tolist(),
     )
@@ -39,8 +42,9 @@ def on_the_general_path(*values, **settings):
     """As `decoded`, with no short cut: nothing is skimmed, and every row is odd."""
 
     def all_odd(batch, reader):
-        documents, ids, texts, labels, kept = ([None] * len(batch) for _ in range(5))
-        return Columns(documents, set(range(len(batch))), ids, texts, labels, kept if reader.keep else [])
+        documents, ids, texts, labels, kept, splits = ([None] * len(batch) for _ in range(6))
+        optional = kept if reader.keep else [], splits if reader.split else []
+        return Columns(documents, set(range(len(batch))), ids, texts, labels, *optional)
 
     with mock.patch("perceptide.events.decode.read_columns", all_odd):
         return decoded(*values, **settings)

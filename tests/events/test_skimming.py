@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from perceptide.events.payloads import MARKERS
 from perceptide.events.payloads.post import Notice
 from perceptide.events.payloads.skimming import Skimmer
+from perceptide.settings import MAX_CONTENT_BYTES
 from tests.events.decoding import decoded, on_the_general_path
 from tests.events.samples import LONG, STATUS, jetstream, page
 
@@ -20,10 +21,24 @@ SAMPLES = [
     {"id": "1", "text": "plain", "label": "good"},
 ]
 KEYS = sorted({*MARKERS, *(key for sample in SAMPLES for key in sample), "labeller", "attributes", "body"})
-VALUES = [None, 2**70, "", "hi :)", [], {}, {"a": 1}, LONG, STATUS, {"text": 5}, [{"type": "retweeted"}]]
+VALUES = [
+    None,
+    2**70,
+    "",
+    "\0",
+    "hi :)",
+    [],
+    {},
+    {"a": 1},
+    LONG,
+    STATUS,
+    {"text": 5},
+    [{"type": "retweeted"}],
+]
 OPTIONS = [
     *({}, {"label_field": "user.name"}, {"text_field": "body"}, {"split_by": "retweeted_status.user.name"}),
     *({"keep": ("user", "id", "text", "reblog", "data", "a-b")}, {"keep": ('"',)}, {"emoticon_labels": True}),
+    *({"split_by": "langs"}, {"keep": ("id", "langs", "label"), "emoticon_labels": True}),
 ]
 
 
@@ -44,11 +59,25 @@ def test_a_padded_and_altered_payload_reads_as_on_the_general_path(record, optio
 
 def test_posts_lose_what_nothing_reads_and_likes_become_notices():
     def skimmed(record):
-        return Skimmer(["lang"])(json.dumps(record | PADDING | {"lang": "en"}).encode())
+        return Skimmer(["lang"]).skim(json.dumps(record | PADDING | {"lang": "en"}).encode())
 
-    assert json.loads(skimmed(LONG)) == LONG | {"lang": "en"}
-    assert json.loads(skimmed(STATUS)).keys() == {"id", "content", "spoiler_text", "lang"}
+    assert skimmed(LONG).places == (LONG | {"lang": "en"},)
+    assert skimmed(STATUS).places[0].keys() == {"id", "content", "spoiler_text", "lang"}
+    assert skimmed(jetstream("feed.post", text="hi")).text == "hi"
     assert skimmed(jetstream("feed.like")) == Notice("like")
+    assert skimmed({"id": "1", "text": "plain"}) is None
+
+
+@settings(max_examples=200)
+@given(st.lists(records() | st.just({"id": "1", "label": "late"}), max_size=8), st.sampled_from(OPTIONS))
+def test_a_batch_of_several_feeds_and_late_labels_reads_as_on_the_general_path(values, options):
+    assert decoded(*values, **options) == on_the_general_path(*values, **options)
+
+
+def test_a_status_whose_text_outgrows_its_record_is_held_to_the_limit():
+    status = STATUS | {"content": "&nGt;" * (MAX_CONTENT_BYTES // 5 - 200)}
+    assert len(json.dumps(status)) < MAX_CONTENT_BYTES
+    assert decoded(status).dead[0].cause == "too_large"
 
 
 def test_a_like_keeps_its_row_behind_a_page_of_posts():

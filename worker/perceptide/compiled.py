@@ -41,11 +41,18 @@ def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return _compiled(function, _nrt=False)
 
 
-def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
+def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """A bare kernel for one event. It keeps the GIL, which would take longer to get back than it runs."""
+    return _compiled(function, _nrt=False, nogil=False)
+
+
+def _compiled[Function: Callable[..., Any]](
+    function: Function, nogil: bool = True, **options: Any
+) -> Function:
     # Numba reads the folder as it decorates. Other users of Numba in this process keep their own.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()  # type: ignore[attr-defined]
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[return-value]
+        return numba.njit(cache=True, nogil=nogil, error_model="numpy", **options)(function)  # type: ignore[return-value]
     finally:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
 

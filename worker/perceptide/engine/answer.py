@@ -22,6 +22,7 @@ from perceptide.model.model import Model
 from perceptide.model.online import MODELS, REPEATS, REPLACES
 from perceptide.settings import MIN_MEMORY, TAKEN_BACK, InputSettings, ModelSettings, WindowSettings
 from perceptide.text.identity import hash_ids
+from perceptide.text.markup import without_html
 
 _QUESTION = decode(Batch([b'{"text": ""}'], [0]), InputSettings())
 
@@ -115,6 +116,7 @@ def warm_up() -> None:
     replica.model.labels_of(Examples.joined([]))
     replica.abandon()
     preparer.window().dump()
+    without_html("")
     with replica.model.freeze() as frozen:
         stored = io.BytesIO(b"".join(frozen.chunks()))
         Model.restore(frozen.header, stored.readinto)

@@ -37,6 +37,7 @@ def decode(batch: Batch, settings: InputSettings) -> Batch:
         return decode_framed(batch, settings, decode)
     reader = _reader(settings, batch.partition < 0, batch.documents is not None, batch.labels_only)
     columns = read_columns(batch, reader)
+    batch.splits, batch.labellers, batch.skipped = columns.splits, columns.labellers, columns.skipped
     events = _read_odd(batch, reader, columns)
     ids, texts, labels, kept = columns.ids, columns.texts, columns.labels, columns.kept
     attributes, statuses = {}, {}
@@ -70,7 +71,7 @@ def decode(batch: Batch, settings: InputSettings) -> Batch:
     if batch.labels_only:
         batch.picked = {row for row, headers in enumerate(batch.headers or ()) if PICKED in (headers or ())}
     batch.status = np.full(len(batch), Status.UNLABELLED, np.uint8)
-    if not all(texts):
+    if not all(texts) and None in texts:
         batch.status[np.fromiter(map(is_, texts, repeat(None), strict=False), np.bool_)] = Status.LATE_LABEL
         texts = [text or "" for text in texts]
     batch.status[list(batch.skipped)] = Status.SKIPPED
@@ -99,7 +100,7 @@ def _read_odd(batch: Batch, reader: EventReader, columns: Columns) -> dict[int, 
             if row in batch.dead:
                 raise Refusal(*batch.dead[row])
             document, cloud_event = documents[row], cloud_events.get(row)
-            if not document or type(document) is not dict:
+            if not document or type(document) not in (dict, Post):
                 document = reader.parse(batch.record(row), cloud_event)
             found = reader.open(document, cloud_event)
         except Refusal as refusal:

@@ -17,8 +17,7 @@ from perceptide.settings import MAX_RECORD_BYTES, TAKEN_BACK, InputSettings, Lab
 
 MAX_KEPT_BYTES = MAX_RECORD_BYTES // 2
 """Leaves room for the rest of the prediction in a record that a broker accepts."""
-_ATTRIBUTES = FieldPath("attributes")
-_ID, _TEXT, _LABELLER = map(FieldPath, ("id", "text", "labeller"))
+ATTRIBUTES, LABELLER, _ID, _TEXT = map(FieldPath, ("attributes", "labeller", "id", "text"))
 _NO_LABEL, _UNCHANGED = Notice("no_label"), Notice("unchanged")
 _NEEDS_REGISTRY = Reason(
     Cause.BAD_BYTES,
@@ -58,7 +57,7 @@ class EventReader:
         self.keep = [FieldPath(name) for name in settings.keep]
         paths = self.id, self.text, self.label, *self.keep, *filter(None, [self.split])
         is_as_sent = not (labels_only or settings.id_field or settings.text_field)
-        self.skim = (
+        self.skimmer = (
             Skimmer(key for path in paths for key in (path.name, path.steps[0])) if is_as_sent else None
         )
         # Some APIs put a record's fields under "attributes". Those are no weights.
@@ -82,18 +81,19 @@ class EventReader:
         return {self.text.name: data} if type(data) is str else data
 
     def open(self, document: Any, cloud_event: Document | None = None) -> Post | Notice | Page:
-        """What a parsed record holds. Raises `Refusal` for a dead letter."""
-        if document is TOMBSTONE:
-            return TOMBSTONE
+        """What a parsed or skimmed record holds. Raises `Refusal` for a dead letter."""
+        found = document if document is TOMBSTONE or type(document) is Post else self._recognise(document)
+        if cloud_event and isinstance(found, Post):
+            return replace(found, places=(*found.places, cloud_event), id=first(found.id, cloud_event["id"]))
+        return found
+
+    def _recognise(self, document: Any) -> Post | Notice | Page:
         if type(document) is not dict and type(document := values.read_embedded(document)) is not dict:
             raise values.wrong_type("the record", document, "a JSON object")
         has_text = type(self.text.find(document)) is str
         found = recognise(document, has_text)
-        if has_text and isinstance(found, Page):  # The path picks one post of the page.
-            found = Post((document,), row=document)
-        if cloud_event and isinstance(found, Post):
-            return replace(found, places=(*found.places, cloud_event), id=first(found.id, cloud_event["id"]))
-        return found
+        is_picked = has_text and isinstance(found, Page)  # The path picks one post of the page.
+        return Post((document,), row=document) if is_picked else found
 
     def read(self, post: Post | Notice) -> Event | Notice:
         """Raises `Refusal` for a dead letter."""
@@ -140,8 +140,8 @@ class EventReader:
         kept = b""
         if self.keep and text is not None:
             kept = self.kept(post, event_id, text, label)
-        labeller = None if label is None else values.read_labeller(_find(_LABELLER, post))
-        split = values.read_split(_find(self.split, post)) if self.split else None
+        labeller = None if label is None else values.read_labeller(post.find(LABELLER))
+        split = values.read_split(post.find(self.split)) if self.split else None
         return Event(event_id, text, label, attributes, kept, labeller, split, is_answered, may_be_answered)
 
     def _notice(self, found: Post | Notice) -> Notice:
@@ -152,7 +152,7 @@ class EventReader:
     def _parts(self, post: Post) -> tuple[Any, Any, Any]:
         """The id, text and label as sent: from where an option says, or else where the format has them."""
         settings, row = self.settings, post.row
-        event_id, text, label = None, post.text, _find(self.label, post)
+        event_id, text, label = None, post.text, post.find(self.label)
         if row:
             event_id, text = row.get("id"), row.get("text")
             if event_id is None and type(key := row.get("_id")) is dict and values.unwrap(key) is not key:
@@ -162,18 +162,18 @@ class EventReader:
                 event_id, text, label = names.find_parts(row, event_id, label, not settings.label_field)
         event_id = first(event_id, post.id)
         if settings.id_field:
-            event_id = _find(self.id, post)
+            event_id = post.find(self.id)
         if settings.text_field:
-            text = _find(self.text, post)
+            text = post.find(self.text)
         if self.labels_only:  # Labels may come from a system that knows nothing of the input's fields.
-            event_id = _find(_ID, post) if event_id in (None, "") else event_id
-            text = _find(_TEXT, post) if text is None else text
+            event_id = post.find(_ID) if event_id in (None, "") else event_id
+            text = post.find(_TEXT) if text is None else text
         return event_id, text, label
 
     def _attributes(self, post: Post, text: str | None) -> dict[str, float] | None:
         """Many feeds keep other facts under this name. Beside a text, those are ignored."""
         try:
-            return values.read_attributes(_find(_ATTRIBUTES, post)) if self._reads_weights else None
+            return values.read_attributes(post.find(ATTRIBUTES)) if self._reads_weights else None
         except Refusal as refusal:
             if not text:
                 raise
@@ -187,7 +187,7 @@ class EventReader:
         """The fields named by `--keep`, as a JSON object. The other arguments are the post's, as read."""
         fields, as_read = {}, {"id": event_id, "text": text, "label": label}
         for path in self.keep:
-            value = as_read["text"] if path.name == "text" else _find(path, post)
+            value = as_read["text"] if path.name == "text" else post.find(path)
             if value is None:
                 value = as_read.get(path.name)
             if value is not None or path.name in first(post.row, *post.places):
@@ -200,16 +200,9 @@ class EventReader:
         return kept
 
 
-def _find(path: FieldPath, post: Post) -> Any:
-    for place in post.places:
-        if (value := path.find(place)) is not None:
-            return value
-    return None
-
-
 def _weights(post: Post) -> dict[str, float] | None:
     """The post's attributes, if they are weights."""
     try:
-        return values.read_attributes(_find(_ATTRIBUTES, post))
+        return values.read_attributes(post.find(ATTRIBUTES))
     except Refusal:
         return None

@@ -7,16 +7,15 @@ parsed, so a record is accepted here only if orjson would accept it too, and giv
 from collections.abc import Callable, Sequence, Set
 from functools import lru_cache
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
 
 from perceptide.events.payloads.post import first
-from perceptide.events.values import FieldPath
+from perceptide.events.values import FieldPath, Scalar
 
 FEWEST_RECORDS, _MOST_FIELDS = 32, 32
-_SCALAR = str | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None
 
 
 class Flat(NamedTuple):
@@ -52,7 +51,7 @@ def read_flat(values: Sequence[Any], text: FieldPath, label: FieldPath, unusual:
 @lru_cache(maxsize=16)
 def _parser(keys: tuple[str, ...], text: str) -> Callable[[bytes], Any]:
     names = {f"field{number}": key for number, key in enumerate(keys)}
-    fields: list[Any] = [(name, str) if key == text else (name, _SCALAR, None) for name, key in names.items()]
+    fields: list[Any] = [(name, str) if key == text else (name, Scalar, None) for name, key in names.items()]
     kind = msgspec.defstruct(
         "Record", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False
     )

@@ -6,8 +6,9 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import orjson
 
 from perceptide.events.batch import Cause, Reason, to_json
@@ -24,6 +25,9 @@ from perceptide.settings import (
 
 MAX_DEPTH = 1024
 """Levels of nesting in a record. The JSON parser enforces it."""
+
+Scalar = str | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None
+"""The JSON values that msgspec and orjson read alike."""
 
 LABEL_FIELDS = frozenset(("id", "label", "labeller"))
 RECORD_TOO_LARGE = Reason(Cause.TOO_LARGE, f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes")

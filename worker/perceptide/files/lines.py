@@ -1,6 +1,5 @@
 """Formats with one record a line: JSON Lines, plain text and fastText's. Tables build on these steps."""
 
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import compress
@@ -44,7 +43,11 @@ def _lines_of(block: bytes) -> list[bytes]:
     """`bytes.splitlines`, which takes a byte at a time, is several times slower on long lines."""
     if b"\r" in block or block.count(b"\n", 0, _SAMPLE_BYTES) > _SAMPLE_BYTES // _LONG_LINE:
         return block.splitlines()
-    return [line.removesuffix(b"\n") for line in io.BytesIO(block).readlines()]
+    lines, start = [], 0
+    while (end := block.find(b"\n", start)) >= 0:
+        lines.append(block[start:end])
+        start = end + 1
+    return [*lines, block[start:]] if start < len(block) else lines
 
 
 def rows_of(lines: Batch) -> list[Row]:

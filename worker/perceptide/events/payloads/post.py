@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from perceptide.events.values import FieldPath
+
 Document = dict[str, Any]
 
 
@@ -26,6 +28,13 @@ class Post(msgspec.Struct, frozen=True):
     before: Post | None = None
     """For a row that was updated: as much as is known of what it held."""
     is_deleted: bool = False
+
+    def find(self, path: FieldPath) -> Any:
+        """The first value at `path` in the post's places that is not null."""
+        for place in self.places:
+            if (value := path.find(place)) is not None:
+                return value
+        return None
 
 
 class Notice(NamedTuple):
