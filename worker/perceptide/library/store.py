@@ -169,7 +169,7 @@ def sum_weights(table: Table, works: Array, heads: Array, values: Array) -> Arra
     for at in range(len(heads)):
         block = heads[at]
         while block != NONE:
-            perceptron.add_weights(table.blocks[block], values[at], works[0])
+            perceptron.add_weights(table.blocks[block], table.blocks[block]["group"], values[at], works[0])
             block = table.blocks[block]["next"]
     return works[0]["signals"][PERCEPTRON, : table.state[0]["labels"]].copy()
 

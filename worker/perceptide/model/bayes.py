@@ -60,12 +60,12 @@ def take_logarithms(state: Record, work: Record, scale: float) -> None:
 
 
 @step
-def add_evidence(block: Record, family: int, left: float, weight: float, work: Record) -> None:
+def add_evidence(block: Record, group: int, family: int, left: float, weight: float, work: Record) -> None:
     """Add a block's evidence: to the products if its feature's weight is 1, and else straight to the signals.
 
     `left` is what fading has left of the counts.
     """
-    first, products = signed(block["group"]) * LANES, work["products"][family]
+    first, products = signed(group) * LANES, work["products"][family]
     ratios = 1.0 + lanes.load(block["counts"], 0) * left * lanes.load(work["per_pseudocount"], first)
     if weight == 1:
         lanes.store(products, first, lanes.load(products, first) * ratios)
@@ -125,21 +125,21 @@ def set_salience(table: Table, found: Record, work: Record) -> None:
     """Set a feature's salience: the root of the part of its count that exceeds its labels' shares."""
     head = block = table.blocks[np.uint64(found["block"])]
     total = np.float64(head["total"])
-    excess = _add_excess(0.0, head, total, work)
+    excess = _excess(head, head["group"], total, work)
     if head["next"] != NONE:
         listed = work["listed"][found["start"] : found["end"]]
         while block["next"] != first_of(listed):
             block = table.blocks[np.uint64(block["next"])]
-            excess = _add_excess(excess, block, total, work)
+            excess = excess + _excess(block, block["group"], total, work)
         for link in listed:
-            excess = _add_excess(excess, table.blocks[np.uint64(link["block"])], total, work)
-    head["salience"] = np.sqrt(np.float32(excess) / np.float32(total + _SALIENCE_SMOOTHING))
+            excess = excess + _excess(table.blocks[np.uint64(link["block"])], link["group"], total, work)
+    in_all = 0.0
+    for lane in range(LANES):
+        in_all += excess[lane]
+    head["salience"] = np.sqrt(np.float32(in_all) / np.float32(total + _SALIENCE_SMOOTHING))
 
 
 @step
-def _add_excess(excess: float, block: Record, total: float, work: Record) -> float:
-    shares = lanes.load(work["share"], signed(block["group"]) * LANES)
-    beyond = lanes.positive_part(lanes.load(block["counts"], 0) - total * shares)
-    for lane in range(LANES):
-        excess += beyond[lane]
-    return excess
+def _excess(block: Record, group: int, total: float, work: Record) -> Array:
+    shares = lanes.load(work["share"], signed(group) * LANES)
+    return lanes.positive_part(lanes.load(block["counts"], 0) - total * shares)

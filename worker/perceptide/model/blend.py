@@ -86,9 +86,10 @@ def importance(state: Record, label: int) -> float:
 @step
 def best(scores: Array, labels: int) -> int:
     """The label with the highest score, the first of equals."""
-    guess = 0
+    guess, highest = 0, scores[0]
     for label in range(1, labels):
-        guess = label if scores[label] > scores[guess] else guess
+        if scores[label] > highest:
+            guess, highest = label, scores[label]
     return guess
 
 

@@ -36,19 +36,19 @@ def input_scale(head: Record) -> float:
 
 
 @step
-def add_weights(block: Record, value: float, work: Record) -> None:
+def add_weights(block: Record, group: int, value: float, work: Record) -> None:
     """Add a block's weights, times the input of its feature, to the perceptron's signal."""
-    first, signals = signed(block["group"]) * LANES, work["signals"][PERCEPTRON]
+    first, signals = signed(group) * LANES, work["signals"][PERCEPTRON]
     lanes.store(signals, first, lanes.load(signals, first) + lanes.load(block["weights"], 0) * value)
 
 
 @step
 def best_rival(scores: Array, truth: int) -> int:
     """The other label with the highest score, the first of equals; NONE if there is no other."""
-    rival = NONE
-    for label in range(len(scores)):
-        if label != truth and (rival == NONE or scores[label] > scores[rival]):
-            rival = label
+    rival, highest = NONE, 0.0
+    for label, score in enumerate(scores):
+        if label != truth and (rival == NONE or score > highest):
+            rival, highest = label, score
     return rival
 
 

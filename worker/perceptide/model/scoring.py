@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perceptide.compiled import Array, Record, step
+from perceptide.compiled import Array, Record, prefetch, step
 from perceptide.model import bayes, forgetting, perceptron
 from perceptide.model.arithmetic import log
 from perceptide.model.chains import first_of
@@ -10,6 +10,7 @@ from perceptide.model.layout import NONE, PERCEPTRON, Table
 from perceptide.text.features import FAMILIES, FAMILY_BITS
 
 _LARGEST_PRODUCT = 1e200
+_LOOK_AHEAD = 12
 
 
 @step
@@ -52,17 +53,23 @@ def _add_feature(table: Table, found: Record, weight: float, work: Record) -> No
     block = table.blocks[np.uint64(found["block"])]
     family, left = block["key"] & FAMILY_BITS, forgetting.counts_left(table, block)
     value = found["input"] * forgetting.weights_left(table, block)
-    _add_block(block, family, left, weight, value, work)
+    _add_block(block, block["group"], family, left, weight, value, work)
     if block["next"] != NONE:
         listed = work["listed"][found["start"] : found["end"]]
         while block["next"] != first_of(listed):
             block = table.blocks[np.uint64(block["next"])]
-            _add_block(block, family, left, weight, value, work)
-        for link in listed:
-            _add_block(table.blocks[np.uint64(link["block"])], family, left, weight, value, work)
+            _add_block(block, block["group"], family, left, weight, value, work)
+        for at, link in enumerate(listed):
+            prefetch(table.blocks, listed[np.uint64(min(at + _LOOK_AHEAD, len(listed) - 1))]["block"])
+            # With the group from the list, the processor knows where to write before the block has come.
+            _add_block(
+                table.blocks[np.uint64(link["block"])], link["group"], family, left, weight, value, work
+            )
 
 
 @step
-def _add_block(block: Record, family: int, left: float, weight: float, value: float, work: Record) -> None:
-    bayes.add_evidence(block, family, left, weight, work)
-    perceptron.add_weights(block, value, work)
+def _add_block(
+    block: Record, group: int, family: int, left: float, weight: float, value: float, work: Record
+) -> None:
+    bayes.add_evidence(block, group, family, left, weight, work)
+    perceptron.add_weights(block, group, value, work)
