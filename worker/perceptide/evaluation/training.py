@@ -1,6 +1,7 @@
 """Learning labelled files for `train`: in a shuffled order, with an estimate of how well that went."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -79,10 +80,20 @@ def held_back_from(spool: Spool) -> int:
 @contextmanager
 def reading(spool: Spool) -> Iterator[Read]:
     """Give a function that reads the spool, under a progress bar that shows how far the pass has come."""
-    with progress_bar("learning", spool.size, wanted=True) as show_progress:
+
+    def next_of(batches: Iterator[Examples]) -> Examples | None:
+        if examples := next(batches, None):
+            _ = examples.features
+        return examples
+
+    # The next batch is read and tokenised while the model, which needs no GIL, learns this one.
+    with progress_bar("learning", spool.size, wanted=True) as show_progress, ThreadPoolExecutor(1) as ahead:
 
         def read(start: int, stop: int) -> Iterator[Examples]:
-            for examples in spool.examples(start, stop):
+            batches = spool.examples(start, stop)
+            coming = ahead.submit(next_of, batches)
+            while examples := coming.result():
+                coming = ahead.submit(next_of, batches)
                 yield examples
                 show_progress(start := start + len(examples))
 

@@ -4,21 +4,24 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import count
+from typing import Any
 
 import orjson
 import xxhash
 
 from perceptide.errors import PerceptideError
-from perceptide.model.examples import Examples
+from perceptide.model.examples import CodedLabels, Examples
 from perceptide.settings import Label
+from perceptide.text.content import pack, unpack
 
-_BATCH_ROWS = 1000
-_BATCH_CHARACTERS = 1 << 20
+_BATCH_ROWS, _FETCH_ROWS = 1000, 50
+_BATCH_BYTES = 256 * 1024
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
-CREATE TABLE texts (place INTEGER PRIMARY KEY, id, hash, text, attributes, label);
+PRAGMA threads = 2;
+CREATE TABLE texts (place INTEGER PRIMARY KEY, id, hash, content, attributes, label);
 CREATE TABLE late_labels (place INTEGER PRIMARY KEY, id, label, source, line, text_place);
 CREATE TABLE deletes (id PRIMARY KEY) WITHOUT ROWID;
 CREATE VIEW labels AS
@@ -52,13 +55,13 @@ FROM (
 ) WHERE label != '' ORDER BY copy, hash
 """
 _READ = """
-SELECT text, attributes, turns.label FROM turns JOIN texts ON place = text_place
+SELECT content, attributes, turns.label FROM turns JOIN texts ON place = text_place
 WHERE turns.rowid > ? AND turns.rowid <= ? ORDER BY turns.rowid
 """
 
 
 class Spool:
-    """First add events, then `arrange` them, and then read them as often as needed."""
+    """First add events, then `arrange` them, and then read them as often as needed. One thread at a time."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.size = 0
@@ -76,16 +79,15 @@ class Spool:
     ) -> None:
         """Keep these rows of a batch. `late` gives the file and line of each that is a label with no text."""
         texts, late_labels = [], []
-        all_texts, labels = examples.texts, examples.labels.tolist()
+        contents, (distinct, codes) = unpack(examples.contents), examples.labels
+        labels = CodedLabels(list(map(_encode_label, distinct)), codes).tolist()
         for row, place in zip(rows, self._places, strict=False):
-            text, label = all_texts[row], _encode_label(labels[row])
             if row in late:
-                late_labels.append((place, ids[row], label, *late[row]))
-            elif label is not None or ids[row] is not None:
-                weights = examples.attributes.get(row)
-                attributes = weights and orjson.dumps(weights, option=orjson.OPT_SORT_KEYS)
-                content = xxhash.xxh3_64_digest(text.encode() + (attributes or b""))
-                texts.append((place, ids[row], content, text, attributes or None, label))
+                late_labels.append((place, ids[row], labels[row], *late[row]))
+            elif labels[row] is not None or ids[row] is not None:
+                weights = orjson.dumps(examples.attributes[row]) if row in examples.attributes else None
+                content = contents[row]
+                texts.append((place, ids[row], xxhash.xxh3_64_digest(content), content, weights, labels[row]))
         self._database.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)", texts)
         self._database.executemany("INSERT INTO late_labels VALUES (?, ?, ?, ?, ?, NULL)", late_labels)
 
@@ -112,27 +114,22 @@ class Spool:
 
     def examples(self, start: int, stop: int) -> Iterator[Examples]:
         """Batches of the examples from `start` up to `stop`."""
-        texts: list[str] = []
-        labels: list[Label] = []
-        attributes, characters = {}, 0
-        for text, weights, label in self._database.execute(_READ, (start, stop)):
-            if weights:
-                attributes[len(texts)] = orjson.loads(weights)
-            texts.append(text)
-            labels.append(label if type(label) is str else tuple(orjson.loads(label)))
-            characters += len(text) + len(weights or b"")
-            if len(texts) == _BATCH_ROWS or characters >= _BATCH_CHARACTERS:
-                yield Examples.of(texts, labels, attributes)
-                texts, labels, attributes, characters = [], [], {}, 0
-        if texts:
-            yield Examples.of(texts, labels, attributes)
+        cursor, rows, size = self._database.execute(_READ, (start, stop)), [], 0
+        while fetched := cursor.fetchmany(_FETCH_ROWS):
+            rows += fetched
+            size += sum(len(content) for content, _, _ in fetched)
+            if len(rows) >= _BATCH_ROWS or size >= _BATCH_BYTES:
+                yield _as_examples(rows)
+                rows, size = [], 0
+        if rows:
+            yield _as_examples(rows)
 
 
 @contextmanager
 def open_spool() -> Iterator[Spool]:
     """A spool in the system's temporary folder. Its files have no names, and go when the process does."""
     try:
-        with closing(sqlite3.connect("")) as database:
+        with closing(sqlite3.connect("", check_same_thread=False)) as database:
             yield Spool(database)
     except sqlite3.OperationalError as error:
         raise PerceptideError(
@@ -141,5 +138,13 @@ def open_spool() -> Iterator[Spool]:
         ) from error
 
 
-def _encode_label(label: Label | None) -> str | bytes | None:
+def _as_examples(rows: list[Any]) -> Examples:
+    contents, weights, labels = zip(*rows, strict=True)
+    distinct, codes = CodedLabels.of(labels)
+    decoded: list[Any] = [tuple(orjson.loads(one)) if type(one) is bytes else one for one in distinct]
+    attributes = {row: orjson.loads(encoded) for row, encoded in enumerate(weights) if encoded}
+    return Examples(pack(contents), CodedLabels(decoded, codes), attributes)
+
+
+def _encode_label(label: Label | None) -> Any:
     return orjson.dumps(label) if isinstance(label, tuple) else label
