@@ -32,7 +32,7 @@ def table_records(blocks: Iterable[bytes], shape: Shape, settings: InputSettings
     mapper = _RowMapper(layout, settings.keep)
     splitter = CellSplitter(layout.separator)
     for lines in split_lines(blocks):
-        rows = [row for row in rows_of(lines) if row.number >= layout.first_line]
+        rows = rows_of(lines)[max(layout.first_line - lines.offsets[0], 0) :]
         yield from map_rows(splitter.split(rows), mapper.as_event)
     yield from map_rows(splitter.split([], last=True), mapper.as_event)
 
@@ -89,7 +89,7 @@ def as_event(event_id: Any, text: Any, label: Any, others: dict[str, Any]) -> di
 
 def read_id_cell(cell: str) -> str:
     """A spreadsheet may save the id 12 as 12.0."""
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(cell)) else cell
+    return whole[1] if "." in cell and (whole := _WHOLE_NUMBER.fullmatch(cell)) else cell
 
 
 def _read_label(cell: str) -> str | float | list[str]:
