@@ -1,6 +1,7 @@
 """A skimmed record must mean just what the whole one does."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -78,6 +79,17 @@ def test_a_status_whose_text_outgrows_its_record_is_held_to_the_limit():
     status = STATUS | {"content": "&nGt;" * (MAX_CONTENT_BYTES // 5 - 200)}
     assert len(json.dumps(status)) < MAX_CONTENT_BYTES
     assert decoded(status).dead[0].cause == "too_large"
+
+
+@pytest.mark.parametrize("damage", [rb"\ud83d", rb"\udc00", rb"\ud83d\u0041", b"\xff", b"\xed\xa0\x80"])
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
+def test_a_damaged_text_reads_as_on_the_general_path(sample, damage):
+    record = re.sub(
+        rb'"(?:text|full_text|content)": "',
+        lambda key: key[0] + damage,
+        json.dumps(sample | PADDING).encode(),
+    )
+    assert decoded(record) == on_the_general_path(record)
 
 
 def test_a_like_keeps_its_row_behind_a_page_of_posts():
