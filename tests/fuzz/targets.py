@@ -14,6 +14,7 @@ import structlog.testing
 import xxhash
 
 from perceptide.errors import PerceptideError
+from perceptide.events.batch import Status
 from perceptide.events.decode import decode
 from perceptide.files.reading import FORMATS, read_records
 from perceptide.log.lesson import UnreadableLesson
@@ -85,7 +86,9 @@ def _run(engine, values):
     """Every record must be accounted for, and every prediction sound."""
     batch = send(engine, values, partition=0 if engine.has_log else None)
     predictions = batch.predictions.split(b"\n")[:-1]
-    assert len(predictions) == len(predicted(batch)) and not batch.dead.keys() & predicted(batch)
+    assert len(predictions) == len(predicted(batch))
+    # A text is answered although its label is refused only where that label found no room.
+    assert batch.dead.keys() & predicted(batch) == set(batch.rows(Status.OVER_CAP).tolist())
     for prediction in predictions:
         validate("prediction", orjson.loads(prediction))
     return batch

@@ -65,7 +65,7 @@ class Status(IntEnum):
     UNLABELLED = 0
     LABELLED = 1  # Learned, after it is predicted.
     REPEAT = 2  # Its label was learned before.
-    OVER_CAP = 3  # The model has no room for its label, so it is a dead letter too.
+    OVER_CAP = 3  # Its label has no room, in the model or to wait, so it is a dead letter too.
     DEFERRED = 4  # Its label must not overtake one that waits for the same id, so it waits too.
     LATE_LABEL = 5  # Learned with the text that its id finds in the window.
     EXAMPLE = 6  # Learned with its own text, or with one that was looked up.
