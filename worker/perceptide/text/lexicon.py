@@ -44,6 +44,7 @@ _HALF_SATURATION = 4.0
 
 # Half full: a sparser table needs fewer probes, but loses more by not staying in the cache.
 _SLOT_BITS, _MEANING_BITS, _TAG_MASK = 14, 8, (1 << 23) - 1
+_FILTER_MASK = (1 << 17) - 1
 _SLOT_SHIFT, _TAG_SHIFT = np.uint64(64 - _SLOT_BITS), np.uint64(24)
 
 
@@ -82,7 +83,15 @@ def _hash_table(meanings: dict[str, int]) -> Array:
     return table
 
 
+def _bloom_filter(slots: Array) -> Array:
+    """A bit for each entry, at the low bits of its tag. It spares most tokens the probing."""
+    bits = np.zeros(_FILTER_MASK + 1, bool)
+    bits[slots[slots != 0] >> _MEANING_BITS & _FILTER_MASK] = True
+    return np.packbits(bits, bitorder="little")
+
+
 SLOTS = _hash_table(read_valences() | _OWN_MEANINGS)
+_FILTER = _bloom_filter(SLOTS)
 
 
 @step
@@ -127,6 +136,8 @@ def finish(tone: Record) -> None:
 @step
 def _meaning(token_hash: np.uint64) -> int:
     slot, tag = token_hash >> _SLOT_SHIFT, signed(token_hash >> _TAG_SHIFT) & _TAG_MASK
+    if not _FILTER[np.uint64((tag & _FILTER_MASK) >> 3)] >> (tag & 7) & 1:
+        return 0
     while (SLOTS[slot] != 0) & (SLOTS[slot] >> _MEANING_BITS != tag):
         slot += np.uint64(1)
     return (signed(SLOTS[slot]) & 0xFF ^ 0x80) - 0x80

@@ -7,7 +7,7 @@ import numpy as np
 from perceptide.compiled import Array, step
 from perceptide.text.characters import write_character
 from perceptide.text.hashing import EMPTY, extend
-from perceptide.text.unicode import CAPITAL, CODE, DIGIT, LETTER, SPACE, SYMBOL, UNSPACED, WORDLIKE
+from perceptide.text.unicode import CAPITAL, CODE, CODE_BITS, DIGIT, LETTER, SPACE, SYMBOL, UNSPACED, WORDLIKE
 
 # A token's traits, as bits. WORD to MENTION are its kinds; a word may also have any of those after them.
 WORD, SIGN, SYLLABLE, LINK, MENTION, HASHTAG, STRETCHED, ALL_CAPS, NUMBER = (1 << bit for bit in range(9))
@@ -26,6 +26,7 @@ def _ascii_set(text: str) -> Array:
 
 
 _HTTP, _HTTPS, _WWW, _LINK_TOKEN = map(_codes, ["http://", "https://", "www.", "<link>"])
+_HT, _WW = (int(codes[0] << CODE_BITS | codes[1]) for codes in (_HTTP, _WWW))
 _EYES, _NOSES, _MOUTHS = map(_ascii_set, [":;=", "-'^", ")(][/\\|*dpos"])
 
 
@@ -51,7 +52,9 @@ def read_token(characters: Array, at: int, spelled: Array, out: int) -> Token:
     """The token that starts at `characters[at]`, which is no space. Its spelling goes to `spelled[out:]`."""
     character, following = int(characters[at]), int(characters[at + 1])
     code = character & CODE
-    if (code == ord("h") or code == ord("w")) and _starts_link(characters, at):
+    # Two letters rule out nearly every word, so that the processor seldom guesses this branch wrong.
+    opening = code << CODE_BITS | following & CODE
+    if (opening == _HT or opening == _WW) and _starts_link(characters, at):
         return _read_link(characters, at, spelled, out)
     if character & WORDLIKE:
         return _read_word(characters, at, spelled, out, WORD, EMPTY)
