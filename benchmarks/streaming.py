@@ -31,9 +31,16 @@ EVENTS_A_SECOND = 1000
 def kafka(bench: Bench, sheet: Sheet) -> None:
     """One process drains a partition of 2 million labelled tweets. The clock starts at its first committed
     record and stops 4 s later, or at the stream's end. Perceptide and the bare copies are exactly once; the
-    glue is at least once and saves no model. A bare copy parses nothing, so it is its client's ceiling."""
+    glue is at least once and saves no model. A bare copy parses nothing, so it is its client's ceiling.
+    A new broker spends up to a fifth of the cores on compiling its own code. So four runs on librdkafka come
+    before the rounds, and the first of those is given apart."""
     cluster, stream = bench.cluster, bench.stream("tweets", BACKLOG)
     input, labels = cluster.backlog(stream.jsonl()), stream.labels()
+    for run in range(WARM_UP_RUNS):
+        with cluster.output_topic() as output, cluster.worker("librdkafka", input, output) as process:
+            rate = cluster.rate(process, output, stream.events, bench.seconds(4))
+        if run == 0:
+            sheet.add("librdkafka, on a new broker", rate)
     for name in bench.in_turn(*OURS, *PEERS):
         with cluster.output_topic() as output:
             ours = name in OURS
