@@ -54,7 +54,7 @@ def read_token(characters: Array, at: int, spelled: Array, out: int) -> Token:
     code = character & CODE
     # Two letters rule out nearly every word, so that the processor seldom guesses this branch wrong.
     opening = code << CODE_BITS | following & CODE
-    if (opening == _HT or opening == _WW) and _starts_link(characters, at):
+    if (opening == _HT) | (opening == _WW) and _starts_link(characters, at):
         return _read_link(characters, at, spelled, out)
     if character & WORDLIKE:
         return _read_word(characters, at, spelled, out, WORD, EMPTY)
