@@ -104,6 +104,35 @@ def test_offset_outside_the_partition_is_never_silently_reset(clients, using, of
         until(lambda: reader.poll(0.05, 10))
 
 
+@pytest.mark.parametrize("offset", [2, 11])
+def test_a_reader_that_starts_again_hears_nothing_of_an_offset_that_was_gone(clients, using, offset):
+    topic = new_topic(clients)
+    put(clients, topic, [b"x"] * 10)
+    admin, reader = using(clients.admin()), using(clients.reader(topic, "tests"))
+    admin.delete_records(topic, 0, 5)
+    reader.start(of(topic, {0: offset}))
+    time.sleep(1)  # For a client that reads ahead to meet the error.
+    reader.start(of(topic, {0: 6}))
+    (batch,) = until(lambda: reader.poll(0.05, 10))
+    assert batch.offsets[0] == 6
+
+
+def test_a_trim_ahead_of_a_reader_is_reported_and_skips_no_record(clients, using):
+    topic = new_topic(clients)
+    put(clients, topic, [random.Random(seed).randbytes(500_000) for seed in range(40)])
+    admin, reader, offsets = using(clients.admin()), using(clients.reader(topic, "tests")), []
+    reader.start(of(topic, {0: 0}))
+
+    def read():
+        offsets.extend(offset for batch in reader.poll(0.05, 3) for offset in batch.offsets)
+
+    until(lambda: read() or offsets)
+    admin.delete_records(topic, 0, 39)
+    with pytest.raises(OffsetGone, match=topic):
+        until(read)
+    assert offsets == list(range(len(offsets)))
+
+
 def test_record_of_any_size_that_the_topic_allows_passes(clients):
     topic = new_topic(clients, config={"max.message.bytes": str(8 << 20)})
     values = [b"small", random.Random(1).randbytes(7 << 20), b"after"]

@@ -8,9 +8,9 @@ from typing import Any
 import confluent_kafka
 from confluent_kafka import Consumer, KafkaException, Message
 
-from perceptide.clients.common import close_quietly, without_nulls
+from perceptide.clients.common import OFFSET_OUT_OF_RANGE, close_quietly, without_nulls
 from perceptide.clients.interface import DEADLINE, UNPACKED_BYTES, Committed, Polled, TopicPartition
-from perceptide.clients.librdkafka.errors import translated
+from perceptide.clients.librdkafka.errors import code_of, translated
 from perceptide.events.batch import Batch
 
 # The library's types allow None for what a fetched record always has.
@@ -64,9 +64,14 @@ class _Fetcher:
         if not records and (first := self._consumer.poll(timeout)) is not None:
             records = [first, *self._consumer.consume(min(limit, _how_many_fit(first)) - 1, 0)]
         self._fitting = _how_many_fit(records[-1]) if records else 0
-        for error in filter(None, map(Message.error, records)):
-            raise KafkaException(error)
+        for report in filter(Message.error, records):
+            self._handle_error(report)
+            return []
         return records
+
+    def _handle_error(self, report: Message) -> None:
+        """Raise the error, or else see to it that this poll's records come again."""
+        raise KafkaException(report.error())
 
     def _columns(self, records: list[Message]) -> list[Batch]:
         for found in self._consumer.position(_theirs(self._positions)):
@@ -115,6 +120,18 @@ class Reader(_Fetcher):
     def poll(self, timeout: float, limit: int) -> list[Batch]:
         with translated(self._doing):
             return self._columns(self._consume(timeout, limit))
+
+    def _handle_error(self, report: Any) -> None:
+        """The library reads ahead, and reports an offset that is gone even after a start elsewhere.
+
+        So such a report counts only if it is of the very next offset. A true one then comes again.
+        """
+        at = TopicPartition(report.topic(), report.partition())
+        is_gone = code_of(KafkaException(report.error())) == OFFSET_OUT_OF_RANGE
+        if is_gone and report.offset() != self._positions.get(at):
+            self.start(self._positions)
+        else:
+            super()._handle_error(report)
 
 
 class GroupConsumer(_Fetcher):
