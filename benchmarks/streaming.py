@@ -40,7 +40,7 @@ def kafka(bench: Bench, sheet: Sheet) -> None:
         with cluster.output_topic() as output, cluster.worker("librdkafka", input, output) as process:
             rate = cluster.rate(process, output, stream.events, bench.seconds(4))
         if run == 0:
-            sheet.add("librdkafka, on a new broker", rate)
+            sheet.add("perceptide, librdkafka, new broker", rate)
     for name in bench.in_turn(*OURS, *PEERS):
         with cluster.output_topic() as output:
             ours = name in OURS
