@@ -92,25 +92,26 @@ def test_reader_started_again_forgets_where_it_was(clients, using):
         assert reader.lag() == 99 - batch.offsets[-1]
 
 
-@pytest.mark.parametrize("offset", [2, 11])
-def test_offset_outside_the_partition_is_never_silently_reset(clients, using, offset):
+@pytest.fixture(params=[2, 11])
+def misplaced(clients, using, request):
+    """A topic that has the offsets 5 to 9, and a reader that was started before or beyond them."""
     topic = new_topic(clients)
     put(clients, topic, [b"x"] * 10)
     admin, reader = using(clients.admin()), using(clients.reader(topic, "tests"))
     admin.delete_records(topic, 0, 5)
     assert admin.span(topic, 0) == Span(5, 10, 10)
-    reader.start(of(topic, {0: offset}))
+    reader.start(of(topic, {0: request.param}))
+    return topic, reader
+
+
+def test_offset_outside_the_partition_is_never_silently_reset(misplaced):
+    topic, reader = misplaced
     with pytest.raises(OffsetGone, match=topic):
         until(lambda: reader.poll(0.05, 10))
 
 
-@pytest.mark.parametrize("offset", [2, 11])
-def test_a_reader_that_starts_again_hears_nothing_of_an_offset_that_was_gone(clients, using, offset):
-    topic = new_topic(clients)
-    put(clients, topic, [b"x"] * 10)
-    admin, reader = using(clients.admin()), using(clients.reader(topic, "tests"))
-    admin.delete_records(topic, 0, 5)
-    reader.start(of(topic, {0: offset}))
+def test_a_reader_that_starts_again_hears_nothing_of_an_offset_that_was_gone(misplaced):
+    topic, reader = misplaced
     time.sleep(1)  # For a client that reads ahead to meet the error.
     reader.start(of(topic, {0: 6}))
     (batch,) = until(lambda: reader.poll(0.05, 10))
