@@ -91,7 +91,7 @@ def read_columns(batch: Batch, reader: EventReader) -> Columns:
     if batch.documents is not None:
         columns = _read_objects(records, reader)
     elif reader.settings.format == "text" or reader.settings.encoding != "utf-8":
-        columns = _read_objects([None] * len(batch), reader)
+        columns = _read_feed([None] * len(batch), reader)  # With nothing skimmed, every row is odd.
     elif flat := read_flat(records, reader.text, reader.label, _UNUSUAL_KEYS):
         columns = _read_flat(flat, reader)
     elif (
